@@ -1,0 +1,1 @@
+"""Predictive distributions from a PyMC model and its trace."""

@@ -1,0 +1,1 @@
+"""Array numerics that know nothing of models or labels."""
