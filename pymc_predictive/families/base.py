@@ -67,7 +67,8 @@ class Family:
         }
         try:
             self.batch_shape(fixed)
-            np.broadcast_shapes(*(x.shape[-1:] for k, x in fixed.items() if self.core_ndims[k]))
+            lengths = (x.shape[-n:][:1] for k, x in fixed.items() if (n := self.core_ndims[k]))
+            np.broadcast_shapes(*lengths)
         except ValueError:
             shapes = {name: value.shape for name, value in fixed.items()}
             raise PredictiveError(

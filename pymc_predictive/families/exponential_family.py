@@ -189,7 +189,7 @@ class ExponentialFamily(Family):
         member: Params = {name: np.asarray(x, dtype=float) for name, x in found.items()}
         for name, value in self.fixed.items():
             # A value found for a fixed parameter only lends it its shape.
-            member[name] = np.broadcast_arrays(value, member.get(name, value))[0]
+            member[name] = np.broadcast_arrays(value, member.get(name, 0.0))[0]
         batch = np.broadcast_shapes(batch, self.batch_shape(member))
         valid = np.ones(batch, dtype=bool)
         for holds in self.conditions(**member).values():

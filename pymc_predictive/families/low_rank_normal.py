@@ -37,7 +37,8 @@ class LowRankNormal(Family):
     def logp(self, y: Array, mu: Array, diag: Array, factor: Array) -> Array:
         # By Woodbury's identity, the precision is diag(1 / diag) - correction' correction.
         scaled = factor / diag[..., None]
-        identity = np.eye(np.size(factor, -1), like=factor)
+        ranks = np.arange(np.size(factor, -1), like=factor)
+        identity = np.where(np.equal(ranks[..., None], ranks), 1.0, 0.0)
         lower = cholesky(identity + np.einsum("...ij,...ik->...jk", factor, scaled))
         correction = np.einsum("...jk,...ik->...ji", np.linalg.inv(lower), scaled)
         centre = anchor(mu)
