@@ -11,7 +11,7 @@ from pymc_predictive.numerics.scalar import Floats, Rows, ScalarLaws
 
 # Thousands of kinks would be divided for ever. So after _FREE_CUTS cuts the tolerance
 # loosens quickly, and at _MOST_CUTS the integral stops with the error it has.
-_FREE_CUTS, _MOST_CUTS = 128, 600
+_FREE_CUTS, _MOST_CUTS = 100, 400
 
 
 class Integral(NamedTuple):
@@ -45,7 +45,9 @@ def integrate(
         shift = np.maximum.reduceat(pool.shift, starts)
         factor = np.exp(pool.shift - shift[owner])[:, None]
         scaled = [np.where(np.isfinite(x), x * factor, x) for x in pool[1:4]]
-        value, size, error = (np.add.reduceat(x, starts) for x in scaled)
+        value, size = (np.add.reduceat(x, starts) for x in scaled[:2])
+        # Each panel's error is generous, and their signs are unrelated.
+        error = np.hypot.reduceat(scaled[2], starts)
         for field, update in zip(result, (shift, value, size, error), strict=True):
             field[live] = update
 
@@ -56,12 +58,12 @@ def integrate(
         unbounded = divisible & np.isinf(pool.error).any(axis=1)
         excess = np.fmax.reduce(scaled[2] / tolerance[owner], axis=1, initial=0.0)
         excess = np.where(divisible & ~unbounded, np.minimum(excess, 1e100), 0.0)
-        total = np.add.reduceat(excess, starts)
+        total = np.hypot.reduceat(excess, starts)
         # A small error that many cuts fail to reduce, twice running, is noise in the density.
         stalled = (added[live] >= 4) & (total > 0.8 * last_total[live]) & (total * rtol < 2e-5)
         stalls[live], last_total[live] = np.where(stalled, stalls[live] + 1, 0), total
         unmet = (total > np.maximum(cuts[live] / _FREE_CUTS, 1) ** 8) & (stalls[live] < 2)
-        split = unbounded | (unmet[owner] & (excess > (total / panels / 2)[owner]))
+        split = unbounded | (unmet[owner] & (excess > (total / np.sqrt(4 * panels))[owner]))
         if not split.any():
             break
 
@@ -86,7 +88,8 @@ def require_mass(mass: Floats, error: Floats) -> None:
     if lacking.any():
         raise PredictiveError(
             f"Numerical integration found a total probability of {mass[lacking][0]:.7g}, not 1. "
-            "The density is not normalised, or has a narrow mode that could not be located. "
+            "The density is not normalised, has a narrow mode that could not be located, or "
+            "piles up nearer to a bound than floats can resolve. "
             "Check the likelihood's logp and give it a random method, or estimate from draws."
         )
 
@@ -128,7 +131,8 @@ def _estimate(
     parts = []
     for rule, chosen in (inner_rule, np.flatnonzero(~at_end)), (end_rule, np.flatnonzero(at_end)):
         for part in chunks(len(chosen), 2048):
-            owner, left, right = (x[chosen[part]] for x in (job, lo, hi))
+            index = chosen[part]
+            owner, left, right = job[index], lo[index], hi[index]
             estimate = rule(laws, rows[owner], shape.take(owner), left, right, function)
             parts.append((owner, left, right, *estimate))
     return parts

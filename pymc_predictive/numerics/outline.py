@@ -38,6 +38,11 @@ def resolution(y: Floats) -> Floats:
     return np.fmax(np.spacing(np.abs(y)), TINY)
 
 
+def touches(y: Floats, bound: Floats) -> Mask:
+    """Whether y is so near the bound that only extrapolation can serve between them."""
+    return np.abs(y - bound) < EDGE_ULPS * resolution(bound)
+
+
 def support(laws: ScalarLaws, rows: Rows) -> tuple[Floats, Floats]:
     """The bounds, with the lower one moved below the least integer of a discrete law."""
     lower, upper = (np.asarray(bound, dtype=float) for bound in laws.bounds(rows))
@@ -64,6 +69,7 @@ def location(laws: ScalarLaws, rows: Rows) -> tuple[Floats, Floats]:
 
 def outline(laws: ScalarLaws, rows: Rows, thorough: bool = False) -> Outline:
     """Sketch each law; ``thorough`` also cuts at every landmark and every peak it can find."""
+    rows, inverse = np.unique(rows, return_inverse=True)
     lower, upper = support(laws, rows)
     marks = _marks(laws, rows)
     centre, width = marks[:, 2], np.ptp(marks, axis=1)
@@ -74,16 +80,15 @@ def outline(laws: ScalarLaws, rows: Rows, thorough: bool = False) -> Outline:
         columns += [laws.landmarks(rows), _peaks(laws, rows, centre, width)]
     knots = np.column_stack(columns)
     if laws.discrete:
-        return Outline(lower, upper, centre, width, np.floor(knots))
-    for bound in lower[:, None], upper[:, None]:
-        knots[np.abs(knots - bound) < EDGE_ULPS * resolution(bound)] = np.nan
-    return Outline(lower, upper, centre, width, knots)
+        knots = np.floor(knots)
+    else:
+        knots[touches(knots, lower[:, None]) | touches(knots, upper[:, None])] = np.nan
+    return Outline(lower, upper, centre, width, knots).take(inverse)
 
 
 def _marks(laws: ScalarLaws, rows: Rows) -> Floats:
     """Rough 0, 10, 50, 90 and 100% points, (r, 5), not all equal."""
-    distinct, inverse = np.unique(rows, return_inverse=True)
-    points = np.sort(np.asarray(laws.landmarks(distinct), dtype=float), axis=1)
+    points = np.sort(np.asarray(laws.landmarks(rows), dtype=float), axis=1)
     picks = np.rint(np.array([0, 0.1, 0.5, 0.9, 1]) * (points.shape[1] - 1)).astype(int)
     marks = np.clip(points[:, picks], -1e300, 1e300)
     alone = marks[:, 0] == marks[:, -1]
@@ -93,10 +98,10 @@ def _marks(laws: ScalarLaws, rows: Rows) -> Floats:
         steps = np.concatenate([steps, -steps])
         point = marks[alone, :1]
         y = point + steps
-        mass = log_density(laws, distinct[alone], y) + np.log(np.abs(steps))
+        mass = log_density(laws, rows[alone], y) + np.log(np.abs(steps))
         best = np.where(y == point, -np.inf, mass).argmax(axis=1)
         marks[alone] = point + np.abs(steps[best, None]) * np.array([-3, -1, 0, 1, 3])
-    return marks[inverse]
+    return marks
 
 
 def _peaks(laws: ScalarLaws, rows: Rows, centre: Floats, width: Floats) -> Floats:

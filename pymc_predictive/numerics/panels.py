@@ -40,7 +40,9 @@ def sample(
     ones = np.ones((*y.shape, 1))
     if function is None:
         return log_mass, ones
-    values = np.where(log_mass[..., None] > _LOG_UNDERFLOW, function(rows, y, logp), 0.0)
+    # Where the mass underflows, so may whatever the function is built from.
+    values = function(rows, y, logp)
+    values = np.where(np.isfinite(values) | (log_mass[..., None] > _LOG_UNDERFLOW), values, 0.0)
     return log_mass, np.concatenate([ones, values], axis=2)
 
 
@@ -147,8 +149,7 @@ def end_rule(
     laws: ScalarLaws, rows: Rows, shape: Outline, lo: Floats, hi: Floats, function: Function | None
 ) -> Estimate:
     """Extrapolate to a bound or to infinity, from the power law that three probes show."""
-    leftward = lo == shape.lower
-    leftward &= np.isinf(lo) | (not laws.discrete)
+    leftward = np.isinf(lo) if laws.discrete else lo == shape.lower
     edge, end = np.where(leftward, hi, lo), np.where(leftward, lo, hi)
     outward = np.isinf(end)
     anchor, sense = np.where(outward, shape.centre, end), np.where(outward, 1.0, -1.0)
@@ -191,8 +192,10 @@ def end_rule(
     error = np.where(believed, error, np.abs(value) + largest)
     # Values at the level of rounding noise may grow by chance.
     grows = (rates[:, 1] < 1e-9) & (np.abs(values[:, 2]) > 1e-12) & (terms[:, 2] != 0)
-    error[grows & ~last[:, None]] = np.inf
-    infinite += np.where(grows & last[:, None], terms[:, 2] * np.inf, 0.0)
+    grows &= ~(linear_error < 1e-3 * np.abs(value))
+    final = (last | (shift < _LOG_UNDERFLOW / 2))[:, None]
+    error[grows & ~final] = np.inf
+    infinite += np.where(grows & final, terms[:, 2] * np.inf, 0.0)
     return Estimate(shift, value + infinite, np.abs(value), error, np.where(last, np.nan, cut))
 
 
@@ -201,6 +204,8 @@ def _exponential_integral(u: Floats, terms: Floats) -> tuple[Floats, Floats, Flo
     rates = -np.diff(np.log(np.abs(terms)), axis=1) / np.diff(u, axis=1)
     rate, step = rates[:, 0], u[:, 1] - u[:, 0]
     value = terms[:, 0] * np.exp(rate * u[:, 0]) / rate
-    error = np.abs(value * (rates[:, 1] - rate)) * (1 / (step * rate**2) + 1 / rate)
+    # A mixture of powers has a drifting rate. Its second-order effect is the error.
+    drift = (rates[:, 1] - rate) / rate
+    error = np.abs(value * drift) * (1 / (step * rate) + 1)
     regular = (rates > 1e-9).all(axis=1) & (np.abs(np.sign(terms).sum(axis=1)) == 3)
     return value, np.where(regular & np.isfinite(error), error, np.inf), rates

@@ -10,7 +10,8 @@ from pymc_predictive.numerics.panels import Function, sample
 from pymc_predictive.numerics.scalar import Floats, Rows, ScalarLaws
 
 _WORST_ERROR = 1e-4
-_STEP, _REACH = 0.8, 15
+# The coarsest trapezoid rule: its step, and its nodes to each side, out to a standard score of 56.
+_STEP, _REACH = 0.64, 17
 
 
 @np.errstate(all="ignore")
@@ -81,7 +82,10 @@ def _expectation(
         for part in chunks(len(hard), 64 if thorough else 256):
             index = hard[part]
             shape = outline(laws, rows[index], thorough)
-            extra = np.floor(breaks[index]) if laws.discrete else breaks[index]
+            # Look as far out as a normal law has mass, in case the function is infinite there.
+            outposts = shape.centre[:, None] + shape.width[:, None] * np.array([-8, 8])
+            extra = np.hstack([breaks[index], outposts])
+            extra = np.floor(extra) if laws.discrete else extra
             shape = shape._replace(knots=np.hstack([shape.knots, extra]))
             far = np.full(len(index), np.inf)
             shift, *scaled = integrate(laws, rows[index], shape, -far, far, function, rtol, atol)
@@ -120,21 +124,26 @@ def _terms(laws: ScalarLaws, rows: Rows, y: Floats, log_step: Floats, function: 
 
 
 def _lattice(laws: ScalarLaws, rows: Rows, function: Function, rtol: float, atol: float) -> Floats:
-    """Sum over at most 64 evenly spaced integers around the bulk."""
+    """Sum over at most 64 evenly spaced integers around the bulk, and glance far beyond."""
     lower, upper = support(laws, rows)
     first, last = lower + 1, upper
+    outposts = np.empty((len(rows), 0))
     if not (upper - lower <= 32).all():
         centre, scale = location(laws, rows)
         first = np.maximum(first, np.floor(centre - 9 * scale))
         last = np.minimum(last, np.ceil(centre + 9 * scale + 12))
+        outposts = np.rint(centre[:, None] + (scale[:, None] + 1) * np.array([-30, 30]))
     count = int(np.fmin(last - first + 1, 64).max(initial=2))
     # An odd stride lets the two halves of the nodes disagree on anything that alternates.
     stride = (np.ceil((last - first + 1) / count) // 2 * 2 + 1)[:, None]
     y = first[:, None] + stride * np.arange(count)
-    log_step = np.where(y <= upper[:, None], np.log(stride), -np.inf)
-    terms = _terms(laws, rows, np.minimum(y, upper[:, None]), log_step, function)
+    points = np.clip(np.hstack([y, outposts]), lower[:, None] + 1, upper[:, None])
+    used = (points < y[:, :1]) | (points > y[:, -1:])
+    used[:, :count] = y <= upper[:, None]
+    terms = _terms(laws, rows, points, np.where(used, np.log(stride), -np.inf), function)
+    terms, far_terms = np.split(terms, [count], axis=1)
     halves = terms[:, ::2].sum(axis=1) - terms[:, 1::2].sum(axis=1)
-    error = np.where(stride > 1, np.abs(halves), 0.0)
+    error = np.where(stride > 1, np.abs(halves), 0.0) + np.abs(far_terms).sum(axis=1)
     for beyond, end in (first > lower + 1, terms[:, :2]), (y[:, -1] < upper, terms[:, -2:]):
         error += np.where(beyond[:, None], 10 * np.abs(end).sum(axis=1), 0.0)
     return np.array([terms.sum(axis=1), np.abs(terms).sum(axis=1), error])

@@ -1,5 +1,7 @@
 """Quantiles by Newton's method on the normal score of the tail, inside a bracket."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import ndtri_exp
 
@@ -12,6 +14,7 @@ _HUGE = 1e308
 _BULK = 30
 """Beyond this many scales from the centre, steps are taken in the log of the distance."""
 _OVERSHOOT = 1e-7
+_LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 
 
 @np.errstate(all="ignore")
@@ -52,91 +55,122 @@ def _tails(laws: ScalarLaws, rows: Rows, y: Floats, upper: Mask) -> Floats:
     return result
 
 
+@dataclass
+class _Search:
+    """Unfinished searches, one per entry of the last axis of every field."""
+
+    index: Rows
+    rows: Rows
+    frame: Floats
+    """The lower and upper bound, the centre and the scale of the law."""
+    sign: Floats
+    """1 where the lower tail is used, -1 where the upper one is."""
+    score: Floats
+    goal: Floats
+    """The quantile is reached where ``sign`` times the log tail is at least this."""
+    lo: Floats
+    hi: Floats
+    y: Floats
+    """The next point to try."""
+    answer: Floats
+    """NaN until the search is over."""
+    previous: Floats
+    """The last point, the slope of the normal score there, and how far that score missed."""
+    failures: Floats
+
+
 def _solve(laws: ScalarLaws, rows: Rows, frame: Floats, tail: Floats, upper: Mask) -> Floats:
     """The least y at which the lower tail has risen, or the upper one fallen, to ``tail``."""
-    discrete = laws.discrete
     sign = np.where(upper, -1.0, 1.0)
     score = sign * ndtri_exp(np.log(tail))
     # A tie up to rounding counts as reached; near 1, the rounding is that of q itself.
-    slack = 1e-10 if laws.tails == "none" else 1e-12
-    if discrete:
-        slack = slack + upper * np.minimum(4e-16 / tail, 1e-3)
-    goal = sign * np.log(tail) - slack
-    lo, hi = frame[:2] if discrete else _bracket_atoms(laws, rows, *frame[:2], goal, upper)
-
-    result = np.full(len(rows), np.nan)
-    index = np.arange(len(rows))
-    y = _start(score, *frame)
-    y = np.clip(np.rint(y), lo + 1, hi) if discrete else y
-    done, answer = np.isnan(tail), np.full(len(rows), np.nan)
-    last_y, last_slope, last_miss = np.full((3, len(rows)), np.nan)
-    failures = np.zeros(len(rows))
+    goal = sign * np.log(tail) - (1e-10 if laws.tails == "none" else 1e-12)
+    lo, hi, y = frame[0], frame[1], _start(score, *frame)
+    if laws.discrete:
+        goal -= upper * np.minimum(4e-16 / tail, 1e-3)
+        y = np.clip(np.rint(y), lo + 1, hi - 1)
+    else:
+        lo, hi = _bracket_atoms(laws, rows, lo, hi, goal, upper)
+    result, blank = np.full(len(rows), np.nan), np.full((4, len(rows)), np.nan)
+    index, failures = np.arange(len(rows)), np.zeros(len(rows))
+    search = _Search(
+        index, rows, frame, sign, score, goal, lo, hi, y, blank[0], blank[1:], failures
+    )
     for iteration in range(400):
-        stray = ~((lo < y) & ((y < hi) | (discrete and iteration == 0)))
-        if stray.any():
-            failures = failures + stray
-            y = np.where(stray, _bisect(lo, hi, 2 ** np.minimum(failures, 9), *frame), y)
-            y = np.clip(np.floor(y), lo + 1, hi - 1) if discrete else y
-            last_miss = np.where(stray, np.nan, last_miss)
-            near = np.minimum(frame[3], np.minimum(hi - frame[0], frame[1] - lo))
-            closed = (
-                stray
-                & ~done
-                & ~((lo < y) & (y < hi) & (hi - lo > 1e-14 * near * (not discrete) + TINY))
-            )
-            limit = np.where((hi <= frame[0] + TINY) | (hi <= -_HUGE), frame[0], hi)
-            answer, done = np.where(closed, limit, answer), done | closed
-        if done.any():
-            result[index[done]] = answer[done]
-            if done.all():
+        _keep_in_bracket(search, laws.discrete)
+        active = np.isnan(search.answer) & ~np.isnan(search.goal)
+        if not active.all():
+            result[search.index] = search.answer
+            if not active.any():
                 return result
-            state = index, rows, upper, sign, score, goal, lo, hi, y, failures
-            index, rows, upper, sign, score, goal, lo, hi, y, failures = (x[~done] for x in state)
-            last_y, last_slope, last_miss = last_y[~done], last_slope[~done], last_miss[~done]
-            frame = frame[:, ~done]
-
-        log_mass = np.minimum(_tails(laws, rows, y[:, None], upper)[:, 0], 0)
-        logp = laws.logp(rows, y[:, None])[:, 0]
+            search = _Search(*(field[..., active] for field in vars(search).values()))
+        log_mass = _tails(laws, search.rows, search.y[:, None], search.sign < 0)[:, 0]
         if np.isnan(log_mass).any():
             break
-        reached = sign * log_mass >= goal
-        lo, hi = np.where(reached, lo, y), np.where(reached, y, hi)
-
-        z = sign * ndtri_exp(log_mass)
-        miss = score - z
-        slope = np.exp(logp + z * z / 2 + np.log(2 * np.pi) / 2)
-        arm = _arm(y, *frame)
-        step = miss / (slope * arm)
-        # The change of slope since the last point gives the second-order term of the step.
-        last_arm = arm + (last_y - y)
-        bend = step * np.log(last_slope * last_arm / (slope * arm)) / np.log(last_arm / arm) / 2
-        step = np.where(np.abs(bend) < 0.3, step * (1 - bend), step)
-        answer = np.where(step < -1, y - arm + arm * np.exp(step), y + arm * np.expm1(step))
-        stalled = np.abs(miss) > 0.7 * last_miss
-        last_y, last_slope, last_miss = y, slope, np.abs(miss)
-
-        if discrete:
-            # The mass at y gives the tail at y - 1, and may show that y is the answer.
-            share = 0.999 * np.exp(logp - log_mass)
-            done = reached & (sign * (log_mass + np.log1p(-sign * share)) < goal)
-            inside = (lo - 1 < answer) & (answer < hi + 1)
-            y = np.where(inside, np.clip(np.ceil(answer), lo + 1, hi - 1), np.nan)
-            answer = hi
-        else:
-            size = np.maximum(np.abs(miss), np.abs(step))
-            close = (size < 1e-6) & (size * np.abs(bend) < 1e-11) | (size < 1e-10)
-            # After a hard search, a root met from above may be the far side of a gap.
-            back = _OVERSHOOT * np.minimum(1 / slope, np.abs(arm)) + resolution(y)
-            done = close & (~reached | (0 < iteration < 3) | (lo >= answer - 2 * back))
-            stalled &= ~close
-            ahead = np.where(answer == y, np.nextafter(y, np.where(reached, lo, hi)), answer)
-            y = np.where(close, answer - back, ahead)
-            y = np.clip(y, frame[0] + resolution(frame[0]), frame[1] - resolution(frame[1]))
-        y = np.where(stalled, np.nan, y)
+        logp = laws.logp(search.rows, search.y[:, None])[:, 0]
+        _advance(search, np.minimum(log_mass, 0), logp, laws.discrete, easy=0 < iteration < 3)
     raise PredictiveError(
         "A quantile could not be found, because the likelihood's cdf is NaN or not monotone. "
         "Check its parameters and its logcdf, or estimate the quantile from draws."
     )
+
+
+def _advance(search: _Search, log_mass: Floats, logp: Floats, discrete: bool, easy: bool) -> None:
+    """Use the tail and density at ``search.y`` to finish, or to propose the next point."""
+    y, sign, (last_y, last_slope, last_miss) = search.y, search.sign, search.previous
+    reached = sign * log_mass >= search.goal
+    search.lo = lo = np.where(reached, search.lo, y)
+    search.hi = hi = np.where(reached, y, search.hi)
+
+    z = sign * ndtri_exp(log_mass)
+    miss = search.score - z
+    slope = np.exp(logp + z * z / 2 + _LOG_ROOT_TWO_PI)
+    arm = _arm(y, *search.frame)
+    step = miss / (slope * arm)
+    # The change of slope since the last point gives the second-order term of the step.
+    stretch = np.log1p((last_y - y) / arm)
+    bend = step * (np.log(last_slope / slope) / stretch + 1) / 2
+    step = np.where(np.abs(bend) < 0.3, step * (1 - bend), step)
+    root = np.where(step < -1, y - arm + arm * np.exp(step), y + arm * np.expm1(step))
+    stalled = np.abs(miss) > 0.7 * last_miss
+    search.previous = np.array([y, slope, np.abs(miss)])
+
+    if discrete:
+        # The mass at y gives the tail at y - 1, and may show that y is the answer.
+        share = 0.999 * np.exp(logp - log_mass)
+        done = reached & (sign * (log_mass + np.log1p(-sign * share)) < search.goal)
+        usable = ~stalled & (lo - 1 < root) & (root < hi + 1)
+        search.y = np.where(usable, np.clip(np.ceil(root), lo + 1, hi - 1), np.nan)
+        search.answer = np.where(done, y, np.nan)
+        return
+    size = np.maximum(np.abs(miss), np.abs(step))
+    close = ((size < 1e-6) & (size * np.abs(bend) < 1e-11)) | (size < 1e-10)
+    # After a hard search, a root met from above may be the far side of a gap: look just below.
+    back = _OVERSHOOT * np.minimum(1 / slope, np.abs(arm)) + resolution(y)
+    done = close & (~reached | easy | (lo >= root - 2 * back))
+    ahead = np.where(root == y, np.nextafter(y, np.where(reached, lo, hi)), root)
+    ahead = np.where(close, root - back, np.where(stalled, np.nan, ahead))
+    lower, upper = search.frame[:2]
+    search.y = np.clip(ahead, lower + resolution(lower), upper - resolution(upper))
+    search.answer = np.where(done, root, np.nan)
+
+
+def _keep_in_bracket(search: _Search, discrete: bool) -> None:
+    """Bisect where the proposal is unusable, and finish where the bracket has closed."""
+    lo, hi = search.lo, search.hi
+    stray = ~((lo < search.y) & (search.y < hi)) & np.isnan(search.answer)
+    if not stray.any():
+        return
+    lower, upper, _, scale = search.frame
+    search.failures += stray
+    y = _bisect(lo, hi, 2 ** np.minimum(search.failures, 9), *search.frame)
+    y = np.clip(np.floor(y), lo + 1, hi - 1) if discrete else y
+    tolerance = 0 if discrete else 1e-14 * np.minimum(scale, np.minimum(hi - lower, upper - lo))
+    closed = stray & ~np.isnan(search.goal) & ~((lo < y) & (y < hi) & (hi - lo > tolerance + TINY))
+    underflows = (hi <= lower + TINY) | (hi <= -_HUGE)
+    search.answer = np.where(closed, np.where(underflows, lower, hi), search.answer)
+    search.y = np.where(stray, y, search.y)
+    search.previous[2, stray] = np.nan
 
 
 def _bracket_atoms(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pymc_predictive.numerics.adaptive import integrate, lacks_mass, require_mass
-from pymc_predictive.numerics.outline import Mask, Outline, chunks, outline, support
+from pymc_predictive.numerics.outline import Mask, Outline, chunks, outline, support, touches
 from pymc_predictive.numerics.scalar import Floats, Rows, ScalarLaws
 
 _COMFORTABLE = 1e-5
@@ -45,33 +45,50 @@ def _log_tail(laws: ScalarLaws, rows: Rows, y: Floats, upper: bool) -> Floats:
     return result
 
 
-def _from_density(laws: ScalarLaws, rows: Rows, y: Floats, upper: bool) -> Floats:
-    """Integrate on both sides of the sorted points, which also checks the total mass."""
+def _from_density(
+    laws: ScalarLaws, rows: Rows, y: Floats, upper: bool, thorough: bool = False
+) -> Floats:
+    """Integrate on both sides of each point, which also checks the total mass."""
     both = np.tile(rows, 2), np.tile(y, 2), np.repeat([False, True], len(y))
-    for thorough in False, True:
-        log_mass, error = _masses(laws, outline(laws, both[0], thorough), *both)
-        below, above = log_mass.reshape(2, -1)
-        total = np.logaddexp(below, above)
-        error = error.reshape(2, -1).sum(axis=0)
-        if not lacks_mass(np.exp(total), error, 1e-9).any():
-            break
-    require_mass(np.exp(total), error)
-    return -np.logaddexp(0, below - above if upper else above - below)
+    shape = outline(laws, both[0], thorough)
+    logs, errors = np.reshape(_masses(laws, shape, *both), (2, 2, -1))
+    mass, error = np.exp(logs).sum(axis=0), errors.sum(axis=0)
+    logs = np.minimum(logs, 0.0)
+    # Use the side known more precisely, which is the smaller one unless it holds a pole.
+    doubt = np.logaddexp(np.log(errors), logs - 23)
+    use_upper = doubt[1] < doubt[0]
+    best = np.where(use_upper, logs[1], logs[0])
+    result = np.where(use_upper == upper, best, _complement(best))
+    # No integral can stop this close to a bound, so there the total shows nothing.
+    at_bound = (touches(both[1], shape.lower) | touches(both[1], shape.upper))[: len(y)]
+    total = np.where(at_bound & (not laws.discrete), 1.0, mass)
+    if thorough:
+        require_mass(total, error)
+    elif (again := lacks_mass(total, error, 1e-9)).any():
+        result[again] = _from_density(laws, rows[again], y[again], upper, thorough=True)
+    return result
 
 
-def _repair(laws: ScalarLaws, rows: Rows, y: Floats, upper: bool, formula: Floats) -> Floats:
-    """Integrate the smaller tail at sorted points where the formula is too coarse."""
-    for thorough in False, True:
-        shape = outline(laws, rows, thorough)
-        is_small = np.where(np.isnan(formula), (y >= shape.centre) == upper, formula < -1)
-        small, error = _masses(laws, shape, rows, y, is_small == upper)
-        result = np.where(is_small, small, np.log1p(-np.exp(small)))
-        # The formula still knows the absolute size, so it exposes a missed mode.
-        gap = np.abs(np.exp(result) - np.exp(formula))
-        if not (gap > 1e-12 + 10 * error + 1e-6 * np.exp(small)).any():
-            break
+def _repair(
+    laws: ScalarLaws, rows: Rows, y: Floats, upper: bool, formula: Floats, thorough: bool = False
+) -> Floats:
+    """Integrate the smaller tail at points where the formula is too coarse."""
+    shape = outline(laws, rows, thorough)
+    is_small = np.where(np.isnan(formula), (y >= shape.centre) == upper, formula < -1)
+    small, error = _masses(laws, shape, rows, y, is_small == upper)
+    result = np.where(is_small, small, _complement(small))
+    # The formula still knows the absolute size, so it exposes noise and missed modes.
+    gap = np.abs(np.exp(result) - np.exp(formula))
     formula_wins = (gap > 1e-11) | ((gap > 1e-14) & (gap < 1e-3 * np.exp(small)))
-    return np.where(formula_wins, np.minimum(formula, 0), result)
+    result = np.minimum(np.where(formula_wins, formula, result), 0)
+    again = gap > 1e-12 + 10 * error + 1e-5 * np.exp(small)
+    if again.any() and not thorough:
+        result[again] = _repair(laws, rows[again], y[again], upper, formula[again], thorough=True)
+    return result
+
+
+def _complement(log_p: Floats) -> Floats:
+    return np.log1p(-np.exp(np.minimum(log_p, 0)))
 
 
 def _masses(
@@ -83,10 +100,11 @@ def _masses(
     """
     outward = np.where(upper, -y, y)
     order = np.lexsort((outward, rows, upper))
-    rows, y, upper = rows[order], y[order], upper[order]
+    rows, y, upper, shape = rows[order], y[order], upper[order], shape.take(order)
     follows = np.r_[False, (rows[1:] == rows[:-1]) & (upper[1:] == upper[:-1])]
+    follows &= ~touches(np.roll(y, 1), np.where(upper, shape.upper, shape.lower))
     stop = np.where(follows, np.roll(y, 1), np.where(upper, np.inf, -np.inf))
-    pieces = integrate(laws, rows, shape.take(order), np.minimum(y, stop), np.maximum(y, stop))
+    pieces = integrate(laws, rows, shape, np.minimum(y, stop), np.maximum(y, stop))
     logs = pieces.shift + np.log(np.abs([pieces.value[:, 0], pieces.error[:, 0]]))
     group, lag = np.cumsum(~follows), 1
     while (same := group[lag:] == group[:-lag]).any():
