@@ -1,0 +1,1 @@
+"""Scores of predictives: KL loss, the price of a projection, and risk."""

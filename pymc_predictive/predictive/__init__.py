@@ -1,0 +1,1 @@
+"""The labelled ``Predictive``, and the ways to build one."""

@@ -1,0 +1,99 @@
+"""Densities, tails, quantiles and moments of an ensemble, with the edge cases settled."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from pymc_predictive.errors import PredictiveError
+from pymc_predictive.numerics import quadrature, quantiles, tails
+from pymc_predictive.program.ensemble import Ensemble, Rows
+from pymc_predictive.program.scalar_view import ScalarView, sample
+
+_NEARLY_ONE = -1e-4
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Add the variable's name to refusals from layers that do not know it."""
+    try:
+        yield
+    except PredictiveError as error:
+        if repr(name) not in str(error):
+            error.args = (f"{name!r}: {error}",)
+        raise
+
+
+def _defined(result: np.ndarray, missing: np.ndarray, rows: Rows, what: str) -> np.ndarray:
+    """NaN where the outcome is missing; any other NaN is a fault in the parameters."""
+    undefined = np.isnan(result) & ~missing
+    if undefined.any():
+        row = np.argwhere(undefined)[0, 0]
+        raise PredictiveError(
+            f"The {what} is undefined (NaN) at row {row if rows is None else rows[row]} for some "
+            "draw, as after the root or logarithm of a negative number. Check that the data and "
+            "the value are in the model's range."
+        )
+    return np.where(missing, np.nan, result)
+
+
+def logp(ensemble: Ensemble, value: np.ndarray, rows: Rows = None) -> np.ndarray:
+    """The log density of (rows, *event, values) outcomes."""
+    result = ensemble.log_mean("logp", value, rows)
+    with np.errstate(all="ignore"):
+        if np.isfinite(value.sum()) and not np.isnan(result.sum()):
+            return result
+    event = tuple(range(1, value.ndim - 1))
+    result[np.isinf(value).any(axis=event)] = -np.inf
+    return _defined(result, np.isnan(value).any(axis=event), rows, "log density")
+
+
+def scalar_view(ensemble: Ensemble, what: str) -> ScalarView:
+    """The ensemble as scalar laws, or a refusal to compute ``what``."""
+    if ensemble.law.event_ndim:
+        raise PredictiveError(
+            f"A {what} needs a scalar outcome, but this predictive is joint over event dims. Leave "
+            "out event_dims, or estimate it from draw()."
+        )
+    return ScalarView(ensemble)
+
+
+def log_tail(ensemble: Ensemble, value: np.ndarray, rows: Rows, upper: bool) -> np.ndarray:
+    """Log P(Y > value) if ``upper``, else log P(Y <= value)."""
+    view, missing = scalar_view(ensemble, "tail probability"), np.isnan(value)
+    flat = np.arange(len(value)) if rows is None else rows
+    value = np.where(missing, 0.0, value)
+    result = tails.log_tail(view, flat, value, upper)
+    if view.tails == "exact":
+        # An average of probabilities near one has lost the other tail to rounding.
+        at = np.nonzero(result > _NEARLY_ONE)
+        if at[0].size:
+            other = tails.log_tail(view, flat[at[0]], value[at][:, None], not upper)
+            result[at] = np.log1p(-np.exp(other[:, 0]))
+    return _defined(result, missing, rows, "tail probability")
+
+
+def quantile(ensemble: Ensemble, q: np.ndarray) -> np.ndarray:
+    """The quantiles of each coordinate, (rows * joint elements, len(q))."""
+    view, count = scalar_view(ensemble.marginal, "quantile"), ensemble.marginal.size
+    result = quantiles.quantile(view, np.arange(count), np.broadcast_to(q, (count, len(q))))
+    return _defined(result, np.zeros((), bool), None, "quantile")
+
+
+def moments(ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of each coordinate, with the outcome's shape."""
+    found = ensemble.moments()
+    if found is None:
+        view = scalar_view(ensemble.marginal, f"moment of {ensemble.law.name}")
+        found = quadrature.moments(view, np.arange(ensemble.marginal.size))
+    mean, var = (np.array(x).reshape(ensemble.lengths) for x in found)
+    return mean, var
+
+
+def draws(ensemble: Ensemble, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """An outcome from each chosen draw, with the outcome's shape and then the draws."""
+    found = sample(ensemble, chosen, rng)
+    if found.size and np.isnan(found.min()):
+        _defined(found.reshape(len(found), -1), np.zeros((), bool), None, "sampler")
+    found = found.reshape(*ensemble.lengths, len(chosen))
+    return found.astype(np.int64) if ensemble.law.discrete else found

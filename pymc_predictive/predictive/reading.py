@@ -1,0 +1,102 @@
+"""From the user's model and trace to a state at the training rows."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from pymc_predictive.bridge import trace as traces
+from pymc_predictive.bridge.graph import ModelGraph
+from pymc_predictive.bridge.model import EventDims, read_map
+from pymc_predictive.errors import PredictiveError
+from pymc_predictive.families.low_rank_normal import LowRankNormal
+from pymc_predictive.predictive.state import Kind, State
+from pymc_predictive.program.draws import Draws
+from pymc_predictive.program.parameter_map import full_name
+
+
+@dataclass
+class Reading:
+    """A model, set to the data that a trace was fitted to."""
+
+    graph: ModelGraph
+    var_name: str | None
+    event_dims: EventDims
+    posterior: xr.Dataset
+    present: tuple[Mapping[str, np.ndarray], Mapping[str, pd.Index]]
+    """The model's data and coords, if they have been changed since."""
+
+    @classmethod
+    def of(cls, trace: Any, model: Any, var_name: str | None, event_dims: EventDims) -> "Reading":
+        """Read a model, by default the one in context, and a trace or None."""
+        model = pm.Model.get_context(error_if_none=False) if model is None else model
+        if not hasattr(model, "observed_RVs"):
+            raise PredictiveError(
+                "Pass the PyMC model as `model`, or call this inside `with model:`"
+                + ("." if model is None else f"; got a {type(model).__name__}.")
+            )
+        graph = ModelGraph(model.root)
+        if trace is None:
+            return cls(graph, var_name, event_dims, xr.Dataset(), ({}, {}))
+        return cls(graph, var_name, event_dims, traces.posterior_of(trace), traces.rewind(graph, trace))
+
+    def draws(self, names: Collection[str], weights: Any) -> Draws:
+        """The trace's draws of these latents."""
+        return traces.read_draws(self.posterior, self.graph, list(names), weights)
+
+    def _state(self, kind: Kind, available: Collection[str], draws: Callable[[Collection[str]], Draws]) -> State:
+        def read(low_rank: bool) -> State:
+            pmap = read_map(self.graph, self.var_name, self.event_dims, available, low_rank)
+            return State(kind, pmap, draws(pmap.latents))
+
+        state = read(low_rank=True)
+        if isinstance(state.pmap.law.family, LowRankNormal):
+            try:
+                assert state.source.validated
+            except PredictiveError:
+                # A negative scale or a tiny diagonal can still give a valid dense covariance.
+                state = read(low_rank=False)
+        return state.checked()
+
+    def over_draws(self, kind: Kind, weights: Any) -> State:
+        """The likelihood over the trace's draws."""
+        available = list(map(str, self.posterior.data_vars))
+        return self._state(kind, available, lambda names: self.draws(names, weights))
+
+    def at_point(self, kind: Kind, point: Any) -> State:
+        """The likelihood at the values in a mapping."""
+        graph = self.graph
+        if not hasattr(point, "items"):
+            raise PredictiveError(f"Parameters must map names to values, not be {point!r}.")
+        given = {full_name(key, graph.model.named_vars): value for key, value in point.items()}
+        known = {*graph.model.named_vars, *(x.name for x in graph.model.value_vars)}
+        if unknown := [name for name in given if name not in known]:
+            raise PredictiveError(
+                f"The model has no variables {unknown}. Its latents are {list(graph.latents)}."
+            )
+
+        def draw(names: Collection[str]) -> Draws:
+            if missing := [name for name in names if name not in given]:
+                raise PredictiveError(f"No value was given for the latent variables {missing}.")
+            return Draws.single({name: traces.aligned(given[name], graph, name, []) for name in names})
+
+        return self._state(kind, given, draw)
+
+    def moved(self, state: State) -> State:
+        """The state at the model's present data, if that is not what the trace was fitted to."""
+        data, coords = self.present
+        pmap = state.pmap
+        if all(np.array_equal(data.get(name, x), x, equal_nan=True) for name, x in pmap.data.items()):
+            return state
+        return state.at({name: data[name] for name in pmap.data}, {dim: coords[dim] for dim in pmap.coords}, None)
+
+
+def without_populations(state: State, draws: Draws, reason: str) -> State:
+    """The state at a point that does not determine the populations of groups."""
+    pmap = replace(state.pmap, populations=dict.fromkeys(state.pmap.populations, reason))
+    needed = Draws.independent({name: draws.values[name] for name in pmap.latents}, len(draws))
+    return replace(state, pmap=pmap, draws=needed)

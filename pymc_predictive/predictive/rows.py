@@ -1,0 +1,141 @@
+"""Decide whether the model and the draws determine a predictive at new rows."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from pymc_predictive.errors import PredictiveError
+from pymc_predictive.program.axes import Axis, Origins
+from pymc_predictive.program.ensemble import Ensemble
+from pymc_predictive.program.node import DRAW, VALUE, Node, data_read, variables
+from pymc_predictive.program.parameter_map import ParameterMap
+
+
+def describe(origins: Origins) -> str:
+    """The variables that an axis comes from, for a message."""
+    names = {
+        repr(node.name) if node.op == "input" else (node.op == "constant" and node.name) or "a constant array"
+        for node, _ in origins
+    }
+    return ", ".join(sorted(names))
+
+
+def moved_axes(
+    pmap: ParameterMap, old: Mapping[str, np.ndarray], new: Mapping[str, np.ndarray], relabelled: Collection[Axis]
+) -> set[Axis]:
+    """The container axes along which the new data holds other rows than the old."""
+    axes, outcome = pmap.law.axis_map, pmap.law.anchored
+    moved = set()
+    for name, array in new.items():
+        if name not in pmap.containers or same(array, old[name]):
+            continue
+        for axis, (n, before) in enumerate(zip(array.shape, old[name].shape, strict=True)):
+            origin = (pmap.containers[name], axis)
+            if origin in relabelled or (n == before and axis != pmap.row_axes.get(name)):
+                continue
+            free = axis == pmap.row_axes.get(name) or any(origin in axes[outcome, a] for a in range(outcome.ndim))
+            if not free or (origin[0].broadcast[axis] and n != 1):
+                raise PredictiveError(
+                    f"{name!r} has shape {array.shape}, but its axis {axis} must keep the length "
+                    f"it had in training, where the shape was {pmap.data[name].shape}."
+                )
+            moved.add(origin)
+    return moved
+
+
+def same(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two containers hold the same values."""
+    return a is b or (a.shape == b.shape and np.array_equal(a, b, equal_nan=True))
+
+
+def check_moved(pmap: ParameterMap, moved: set[Axis], given: Collection[str], draws_shape: Mapping[str, tuple[int, ...]]) -> None:
+    """Refuse if anything that belongs to the old rows would be combined with the new ones."""
+    if not moved:
+        return
+    axes, outcome = pmap.law.axis_map, pmap.law.anchored
+    changed = describe(frozenset(moved))
+    for node, lost in axes.losses:
+        if not moved.isdisjoint(lost):
+            _refuse_reduction(pmap, node, describe(lost & moved))
+    stale: set[Axis] = set()
+    for tie in axes.ties:
+        sides = [axes[axis] for axis in tie]
+        if any(not moved.isdisjoint(side) for side in sides):
+            stale.update(*(side for side in sides if moved.isdisjoint(side)))
+    # Behind a loop or a custom operation, only its length shows that something runs along the rows.
+    count = min(pmap.data[node.name].shape[axis] for node, axis in moved)
+    for side in (axes[outcome, a] for a in range(outcome.ndim)):
+        for node, axis in side if not moved.isdisjoint(side) else ():
+            if node.kind in ("latent", "constant"):
+                shape = node.array.shape if node.op == "constant" else draws_shape[node.name]
+                stale.update([(node, axis)] if shape[axis] >= count - 1 > 2 else [])
+
+    def of(*kinds: str) -> Origins:
+        return frozenset(x for x in stale if x[0].kind in kinds)
+
+    if latents := of("latent"):
+        raise PredictiveError(
+            f"{describe(latents)} has one value for each training row, so its draws say nothing "
+            f"about the new rows of {changed}. Marginalise it in the model (for a Gaussian process, "
+            "use HSGP), or give it a labelled group dim that an index selects from."
+        )
+    if constants := of("constant", "arange"):
+        raise PredictiveError(
+            f"The model combines {changed} row by row with constant values ({describe(constants)}), "
+            "which belong to the training rows. Wrap every covariate in pm.Data, and give them all."
+        )
+    if missing := frozenset(x for x in of("data") if x[0].name not in given):
+        raise PredictiveError(
+            f"New rows were given for {changed} but not for {describe(missing)}, which runs along "
+            "the same rows. Give every container on that axis."
+        )
+
+
+def _refuse_reduction(pmap: ParameterMap, node: Node, names: str) -> None:
+    if node.varies & VALUE:
+        raise PredictiveError(
+            f"{pmap.var_name!r} is one multivariate observation over the rows of {names}, so new "
+            "rows would not be conditioned on the old. For a Gaussian process, use gp.conditional "
+            "or HSGP."
+        )
+    if node.varies & DRAW:
+        raise PredictiveError(
+            f"The model reduces over the rows of {names} together with "
+            f"{list(variables([node], 'latent'))}, so its meaning at new rows is not determined. "
+            "Compute such a statistic from the data alone."
+        )
+    raise PredictiveError(
+        f"The model picks out particular rows of {names} (a first value or a median, say), and at "
+        "new rows it could mean the old or the new ones. Compute that number outside the model."
+    )
+
+
+def check_shapes(ensemble: Ensemble, changed: Collection[str]) -> None:
+    """Refuse lengths that disagree, and indexes that are not positions."""
+    law, evaluator = ensemble.law, ensemble.evaluator
+    try:
+        found = iter(evaluator.whole([n for tie in law.tied_lengths for n in tie]))
+        for tie in law.tied_lengths:
+            lengths = {int(next(found)): axis for axis in tie.values()}
+            if len(lengths) > 1:
+                sides = (f"{n} for {describe(law.axis_map[axis])}" for n, axis in lengths.items())
+                raise PredictiveError(
+                    f"Inconsistent row counts or shapes: an axis has length {' but '.join(sides)}."
+                )
+        found = iter(evaluator.whole([x for pair in law.indexes for x in pair]))
+    except PredictiveError:
+        raise
+    except ValueError as error:
+        raise PredictiveError(f"The shapes of the data and the draws disagree: {error}") from error
+    for node, _ in law.indexes:
+        index, size = next(found), int(next(found))
+        names = data_read([node])
+        # The model was fitted with whatever a negative index meant in its own data.
+        least = -size if set(names).isdisjoint(changed) else 0
+        bad = index[(index < least) | ~(index < size) | (index != np.floor(index))]
+        if bad.size:
+            raise PredictiveError(
+                f"The index {', '.join(map(repr, names))} holds {bad.flat[0]:g}, which is out of "
+                f"range: it must be a whole number from 0 to {size - 1}. For an unseen group, give "
+                "its label in coords and index that."
+            )

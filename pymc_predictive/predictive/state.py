@@ -1,0 +1,108 @@
+"""What a predictive is made of."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from pymc_predictive.errors import PredictiveError
+from pymc_predictive.families.base import Family, Params
+from pymc_predictive.predictive import extended
+from pymc_predictive.predictive.placement import Placement, place
+from pymc_predictive.program.draws import Draws
+from pymc_predictive.program.ensemble import Ensemble, fixed_by_row
+from pymc_predictive.program.parameter_map import ParameterMap
+
+Kind = Literal["mixture", "extended_plugin", "plugin", "truth"]
+
+# Up to this many (row, draw) pairs, invalid parameters are found at once and not at first use.
+_EAGER_CHECK = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """A map from draws and data to parameters, the draws, and the rows that it is at."""
+
+    kind: Kind
+    pmap: ParameterMap
+    draws: Draws
+    target: Family | None = None
+    """The family onto which the draws are projected, where rows need that done afresh."""
+    placement: Placement = field(default_factory=Placement)
+
+    @classmethod
+    def of_member(
+        cls,
+        kind: Kind,
+        name: str,
+        family: Family,
+        params: Params,
+        dims: Sequence[str],
+        event_shape: Sequence[int],
+        coords: Mapping[str, pd.Index],
+    ) -> "State":
+        """One member of a family for each row, with no model behind it."""
+        ensemble = Ensemble.of_member(family, params, event_shape)
+        law, dims = ensemble.law, tuple(dims)
+        outer = dims[: law.batch_ndim + law.joint_ndim]
+        own = {k: outer + (None,) * (x.ndim - len(outer)) for k, x in law.params.items()}
+        pmap = ParameterMap(name, law, dims, dims, dict(coords), variable_dims=own)
+        return cls(kind, pmap, ensemble.draws)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__match_args__}
+
+    @cached_property
+    def _placed(self) -> tuple[Ensemble, dict[str, pd.Index]]:
+        return place(self.pmap, self.draws, self.placement)
+
+    @property
+    def source(self) -> Ensemble:
+        """The likelihood over the draws, at the present rows."""
+        return self._placed[0]
+
+    @property
+    def labels(self) -> dict[str, pd.Index]:
+        """The labels of the dims that have any."""
+        return self._placed[1]
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        """The predictive distribution itself."""
+        if self.target is None:
+            return self.source
+        return extended.member(self.source, self.target, self.pmap.var_name)
+
+    @property
+    def batch_dims(self) -> tuple[str, ...]:
+        return self.pmap.dims[: self.pmap.law.batch_ndim]
+
+    @property
+    def event_dims(self) -> tuple[str, ...]:
+        return self.pmap.dims[self.pmap.law.batch_ndim :]
+
+    def checked(self) -> "State":
+        """The state, after any refusal that is quick to find."""
+        source = self.source
+        if source.size * len(self.draws) <= _EAGER_CHECK:
+            assert source.validated
+        return self
+
+    def at(self, data: Any, coords: Any, seed: int | None) -> "State":
+        """The state at new data and labels."""
+        if self.target is not None and fixed_by_row(self.target):
+            raise PredictiveError(
+                f"{self.target!r} holds a parameter fixed row by row, which says nothing about new "
+                "rows. Fix it at one value."
+            )
+        placement = self.placement.updated(self.pmap, self.draws, data, coords)
+        placement = placement if seed is None else replace(placement, seed=seed)
+        return replace(self, placement=placement).checked()
+
+    def parameters(self) -> Params:
+        """A single member's parameters, with the batch shape."""
+        ensemble = self.ensemble
+        return {k: np.reshape(x, ensemble.shape + x.shape[1:]) for k, x in ensemble.parameters().items()}

@@ -1,0 +1,1 @@
+"""Array programs: the parameter map as plain data, and the one evaluator that runs it."""
