@@ -18,3 +18,19 @@ __all__ = [
     "projection",
     "truth",
 ]
+
+
+def __getattr__(name: str) -> object:
+    from importlib import import_module
+
+    if name in ("models", "gaussian"):
+        return import_module(f"{__name__}.{name}")
+    for package in (
+        "predictive.storage", "predictive.compression", "evaluation.risk", "evaluation.scoring",
+        "information", "plots",
+    ):  # fmt: skip
+        try:
+            return getattr(import_module(f"{__name__}.{package}"), name)
+        except (ImportError, AttributeError):
+            continue
+    raise AttributeError(name)

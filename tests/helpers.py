@@ -44,11 +44,11 @@ def evaluate(outputs, inputs=(), values=((),)):
         return [np.array(function(*point)) for point in values]
 
 
-def pymc_by_draw(model, draws, graph):
+def pymc_by_draw(model, draws, graph, then=lambda graph: graph):
     """A graph of the model's latents at each draw, evaluated by PyTensor alone."""
     latents = [rv for rv in model.free_RVs if rv.name in draws]
     inputs = [rv.type() for rv in latents]
-    graph = clone_replace(graph, dict(zip(latents, inputs, strict=True)))
+    graph = then(clone_replace(graph, dict(zip(latents, inputs, strict=True))))
     flat = draws.stack(sample=("chain", "draw")).transpose("sample", ...)
     points = zip(*(flat[rv.name].values.astype(rv.dtype) for rv in latents), strict=True)
     return np.array(evaluate(graph, inputs, points))
@@ -57,7 +57,7 @@ def pymc_by_draw(model, draws, graph):
 def pymc_mixture_logp(model, draws, y=None, name="y"):
     """The mixture's log density from ``pm.logp``, by default at the observed values."""
     y = model.rvs_to_values[model[name]] if y is None else y
-    terms = pymc_by_draw(model, draws, pm.logp(model[name], y, warn_rvs=False))
+    terms = pymc_by_draw(model, draws, model[name], lambda rv: pm.logp(rv, y))
     return log_mean_exp(terms)
 
 

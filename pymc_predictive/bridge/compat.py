@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pymc as pm
 import pytensor
 from pytensor.graph.basic import Apply, Constant
 from pytensor.tensor import subtensor
@@ -9,6 +10,11 @@ from pytensor.tensor import subtensor
 PYTENSOR_3 = int(pytensor.__version__.split(".")[0]) >= 3
 GRADIENT_METHOD = "pullback" if PYTENSOR_3 else "L_op"
 """The name of an Op's reverse-mode derivative."""
+
+
+def has_sound_cdf(op: Any) -> bool:
+    """Whether PyMC's distribution function agrees with its density; in PyMC 5, Wald's does not."""
+    return PYTENSOR_3 or not isinstance(op, pm.Wald)
 
 
 def index_key(node: Apply, first: int) -> tuple[Any, ...]:
@@ -26,13 +32,16 @@ def _plain_index(item: Any) -> Any:
         case "NoneTypeT":
             return None
         case "SliceType":
-            return _plain_index(item.data if isinstance(item, Constant) else slice(*item.owner.inputs))
+            return _plain_index(
+                item.data if isinstance(item, Constant) else slice(*item.owner.inputs)
+            )
     return item
 
 
 def axis_and_operands(node: Apply) -> tuple[int, list[Any]]:
-    """A Join's or a sort's axis, which PyTensor 2 passes as an input."""
+    """The axis of a join, split or sort, which PyTensor 2 passes as an input."""
     if PYTENSOR_3:
         return node.op.axis, node.inputs
-    axis, *operands = node.inputs if type(node.op).__name__ == "Join" else node.inputs[::-1]
+    operands = list(node.inputs)
+    axis = operands.pop(0 if type(node.op).__name__ == "Join" else 1)
     return int(pytensor.tensor.get_scalar_constant_value(axis)), operands

@@ -30,8 +30,13 @@ def distribution(ensemble: Ensemble) -> Variable:
         return _custom(ensemble)
     if len(draws) == 1:
         params = ensemble.parameters()
-        return _member(law.family, {k: x.reshape(ensemble.shape + x.shape[1:]) for k, x in params.items()})
-    if law.joint_ndim or ensemble.size * len(draws) * prod(ensemble.event_shape) ** 2 > _MOST_NATIVE_PARAMETERS:
+        return _member(
+            law.family, {k: x.reshape(ensemble.shape + x.shape[1:]) for k, x in params.items()}
+        )
+    if (
+        law.joint_ndim
+        or ensemble.size * len(draws) * prod(ensemble.event_shape) ** 2 > _MOST_NATIVE_PARAMETERS
+    ):
         return _custom(ensemble)
     params = ensemble.evaluator.by_draw(law.params)
     batch = law.batch_ndim
@@ -40,7 +45,9 @@ def distribution(ensemble: Ensemble) -> Variable:
 
 
 def _is_native(family: Family) -> bool:
-    return isinstance(family, IsotropicNormal | LowRankNormal) or distribution_of(family) is not None
+    return (
+        isinstance(family, IsotropicNormal | LowRankNormal) or distribution_of(family) is not None
+    )
 
 
 def _member(family: Family, params: Params) -> Variable:
@@ -51,7 +58,9 @@ def _member(family: Family, params: Params) -> Variable:
     return distribution_of(family).dist(**params)
 
 
-def _queries(ensemble: Ensemble, value: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
+def _queries(
+    ensemble: Ensemble, value: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
     """Values as one (1-value) query each, their rows, and the shape of the result."""
     event = ensemble.event_shape
     shape = np.broadcast_shapes(value.shape[: value.ndim - len(event)], ensemble.shape)
@@ -62,7 +71,9 @@ def _queries(ensemble: Ensemble, value: np.ndarray) -> tuple[np.ndarray, np.ndar
 class _Density(Op):
     """The ensemble's "logp" or "logcdf" or, with ``slope``, its gradient by central differences."""
 
-    def __init__(self, ensemble: Ensemble, name: str, step: np.ndarray, slope: bool = False) -> None:
+    def __init__(
+        self, ensemble: Ensemble, name: str, step: np.ndarray, slope: bool = False
+    ) -> None:
         self.ensemble, self.name, self.step, self.slope = ensemble, name, step, slope
 
     def make_node(self, value: Any) -> Apply:
@@ -92,7 +103,9 @@ class _Density(Op):
         outputs[0][0] = slope
 
 
-def _gradient(op: _Density, inputs: list[Variable], _: Any, cotangents: list[Variable]) -> list[Variable]:
+def _gradient(
+    op: _Density, inputs: list[Variable], _: Any, cotangents: list[Variable]
+) -> list[Variable]:
     slope = _Density(op.ensemble, op.name, op.step, slope=True)(*inputs)
     return [slope * pt.shape_padright(cotangents[0], op.ensemble.law.event_ndim)]
 
@@ -119,7 +132,9 @@ def _custom(ensemble: Ensemble) -> Variable:
     return pm.CustomDist.dist(
         np.zeros(lengths),
         logp=lambda value, _: _Density(ensemble, "logp", step)(value),
-        logcdf=None if law.event_ndim else lambda value, _: _Density(ensemble, "logcdf", step)(value),
+        logcdf=None
+        if law.event_ndim
+        else lambda value, _: _Density(ensemble, "logcdf", step)(value),
         random=random,
         support_point=lambda rv, *_: pt.broadcast_to(centre, rv.shape).astype(rv.dtype),
         signature=f"({event})->({event})",

@@ -1,13 +1,16 @@
 """A snapshot of a PyMC model: its variables as program inputs, its data, and its labels."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Variable
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
@@ -48,18 +51,21 @@ class ModelGraph:
         self._stand_ins: dict[Variable, Variable] = {}
         self._inputs: dict[Variable, Node] = {}
         self._constants: dict[int, Any] = {}
+        self.rewound: frozenset[str] = frozenset()
+        """The containers that have been set back to a trace's values."""
+        self.cache: dict[Any, Any] = {}
+        """What has been read from the graph, shared with rewound copies."""
 
         for name, rv in self.latents.items():
             self._declare(rv, "latent", name)
         dim_names = {length: dim for dim, length in model.dim_lengths.items()}
         values = [model.rvs_to_values[rv] for rv in model.observed_RVs]
         graph = list(ancestors([*model.basic_RVs, *model.potentials, *values, *model.data_vars]))
-        self._labelled = any(map(_has_named_dims, graph))
         for k, x in enumerate(x for x in graph if isinstance(x, SharedVariable)):
             if x in dim_names:
                 self.lengths[dim_names[x]] = int(x.get_value())
                 self._stand_in(x, build.length(variable("dim", dim_names[x], [False]), 0))
-            elif is_dense(x) or _has_named_dims(x):
+            elif is_dense(x):
                 own = x.name and model.named_vars.get(x.name, x) is x and x.name not in self.data
                 name = x.name if own else f"shared_{k}"
                 self.data[name] = _floats(x.get_value(borrow=True))
@@ -104,12 +110,19 @@ class ModelGraph:
         if keep:
             replace.pop(x, None)
         out = replace[x] if x in replace else clone_replace(x, replace)
-        if self._labelled and not isinstance(out, Constant) or _has_named_dims(out):
+        if any(map(_has_named_dims, ancestors([out]))):
             out = out.values if _has_named_dims(out) else out
             out = rewrite_graph(out, include=("lower_xtensor",), clone=False)
         return out
 
-    def lowering(self, inputs: Mapping[Variable, Any] | None = None, collect: bool = True) -> Lowering:
+    def resized(self, rv: Variable, size: Iterable[Variable]) -> Variable:
+        """A distribution that ``cut`` has made, at another size."""
+        # Resizing a symbolic CustomDist brings back the parameters that it was built with.
+        return self.cut(change_dist_size(rv, tuple(size)))
+
+    def lowering(
+        self, inputs: Mapping[Variable, Any] | None = None, collect: bool = True
+    ) -> Lowering:
         """A translator for graphs that ``cut`` has made."""
         return Lowering(self._inputs | dict(inputs or {}), self._constants, collect)
 
@@ -132,6 +145,25 @@ class ModelGraph:
             self.lengths.get(dim or "", static)
             for dim, static in zip(self.dims[name], self.latents[name].type.shape, strict=True)
         )
+
+
+_REUSED: ContextVar[ModelGraph | None] = ContextVar("reused", default=None)
+
+
+@contextmanager
+def reusing(graph: ModelGraph) -> Iterator[None]:
+    """Within this block, the graph's model is taken to be unchanged and is not read again."""
+    token = _REUSED.set(graph)
+    try:
+        yield
+    finally:
+        _REUSED.reset(token)
+
+
+def graph_of(model: Any) -> ModelGraph:
+    """A snapshot of the model."""
+    reused = _REUSED.get()
+    return reused if reused is not None and reused.model is model else ModelGraph(model)
 
 
 def _through_casts(node: Node) -> Node:

@@ -1,7 +1,7 @@
 """From a random variable to its law: a family where one fits, and PyMC's own formulas otherwise."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.basic import Variable
 
+from pymc_predictive.bridge.compat import has_sound_cdf
+from pymc_predictive.bridge.graph import ModelGraph
 from pymc_predictive.bridge.likelihoods import has_family, recognise
 from pymc_predictive.bridge.low_rank import diagonal_plus_low_rank
 from pymc_predictive.bridge.lowering import Lowering
@@ -28,7 +29,7 @@ from pymc_predictive.program.node import RANDOM, Node, toposort, variable
 # Woodbury's identity loses about this factor of its accuracy.
 _WORST_CONDITIONING = 1e6
 # How PyMC says that it cannot derive a graph.
-_UNDERIVED = (NotImplementedError, TypeError, ValueError, RuntimeError, AssertionError)
+_UNDERIVED = (TypeError, ValueError, RuntimeError, AssertionError, AttributeError)
 
 
 @dataclass
@@ -60,7 +61,7 @@ class LawReader:
 
     name: str
     rv: Variable
-    lowering: Callable[..., Lowering]
+    graph: ModelGraph
     shape: Sequence[int]
     """The variable's shape in training."""
     joint: Sequence[int] = ()
@@ -70,6 +71,8 @@ class LawReader:
         support = getattr(self.op, "ndim_supp", None)
         if not isinstance(support, int):
             raise self._refusal(f"is the result of {self.op}, and not a distribution")
+        if isinstance(self.op, (pm.Flat, pm.HalfFlat)):
+            raise self._refusal("has an improper density")
         self.outer_ndim = self.rv.ndim - support
 
     def _refusal(self, cause: str) -> PredictiveError:
@@ -81,7 +84,7 @@ class LawReader:
     def read(self, low_rank: bool = True) -> tuple[Law, Layout]:
         """The law, and where its axes came from."""
         known = None
-        lower = self.lowering()
+        lower = self.graph.lowering()
         if has_family(self.op):
             known = recognise(self.op, [lower(x) for x in self.op.dist_params(self.rv.owner)])
         law, layout = self._general() if known is None else self._of_family(lower, *known, low_rank)
@@ -111,7 +114,9 @@ class LawReader:
         self, lower: Lowering, family: Family, params: Params, low_rank: bool
     ) -> tuple[Law, Layout]:
         name = family.name
-        params = {k: build.pad(x, self.outer_ndim + family.core_ndims[k]) for k, x in params.items()}
+        params = {
+            k: build.pad(x, self.outer_ndim + family.core_ndims[k]) for k, x in params.items()
+        }
         shapes = (build.shape(x)[: self.outer_ndim] for x in params.values())
         layout = self._layout(sum(build.broadcast_to(0.0, shape) for shape in shapes))
         if "cov" in params:
@@ -144,14 +149,14 @@ class LawReader:
         sizes = [pt.scalar(dtype="int64") for _ in range(self.outer_ndim)]
         value = pt.tensor(dtype=self.rv.dtype, shape=(None,) * self.rv.ndim)
         try:
-            rv = change_dist_size(self.rv, tuple(sizes))
+            rv = self.graph.resized(self.rv, sizes)
             logp = pm.logp(rv, value, warn_rvs=False)
         except _UNDERIVED as error:
             raise self._refusal(f"has no log density that PyMC can derive ({error})") from error
 
         def lowering(node: Node, lengths: Sequence[Any] = ()) -> Lowering:
             counts = map(build.as_node, lengths or [1] * len(sizes))
-            return self.lowering({value: node, **dict(zip(sizes, counts, strict=True))})
+            return self.graph.lowering({value: node, **dict(zip(sizes, counts, strict=True))})
 
         def separable(graph: Variable) -> bool:
             probe = variable("data", "value::", [False] * value.ndim)
@@ -162,7 +167,9 @@ class LawReader:
                 raise self._refusal("has a log density that couples its observations")
         except UnsupportedRandomness as error:
             raise self._refusal("has a log density that is simulated") from error
-        one = build.pad(variable("data", "value::", [False] * (value.ndim - len(sizes))), value.ndim)
+        one = build.pad(
+            variable("data", "value::", [False] * (value.ndim - len(sizes))), value.ndim
+        )
         layout = self._layout(lowering(one)(logp))
 
         order = [layout.axes.index(a) if a in layout.axes else -1 for a in range(value.ndim)]
@@ -175,7 +182,7 @@ class LawReader:
         if discrete:
             whole = build.reduce("all", whole, range(len(layout.outer), y.ndim))
             formulas["logp"] = np.where(whole, formulas["logp"], -np.inf)
-        for name in () if layout.own else ("logcdf", "logccdf"):
+        for name in ("logcdf", "logccdf") if not layout.own and has_sound_cdf(self.op) else ():
             with suppress(*_UNDERIVED):
                 tail = getattr(pm, name)(rv, value, warn_rvs=False)
                 if separable(tail) and not lower(tail).varies & RANDOM:

@@ -57,7 +57,11 @@ def recognise(op: Any, params: list[Node]) -> tuple[Family, Params] | None:
     for distribution, cls, translate in _TABLE:
         if isinstance(op, distribution):
             family = cls()
-            named = translate(*params) if translate else dict(zip(family.core_ndims, params, strict=True))
+            named = (
+                translate(*params)
+                if translate
+                else dict(zip(family.core_ndims, params, strict=True))
+            )
             return None if named is None else (family, named)
     return None
 

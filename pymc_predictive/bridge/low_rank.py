@@ -26,7 +26,7 @@ def _operands(x: Node, op: str, ndim: int) -> list[Node]:
 
 def _diagonal_of(x: Node) -> Node | None:
     """The diagonal of a matrix that the graph shows to have nothing else."""
-    core = build.unpad(x)
+    core = x.inputs[0] if x.op == "shuffle" and x.inputs[0].ndim == 2 else x
     if core.op == "constant" and core.ndim >= 2:
         diagonal = np.diagonal(core.array, axis1=-2, axis2=-1)
         exact = np.count_nonzero(diagonal) == np.count_nonzero(core.array)
@@ -83,7 +83,10 @@ def _column_factors(side: Node, ndim: int) -> list[Node]:
     if (inner := _matrix_product(side)) is not None:
         scaling = _term(_operands(inner[1], "multiply", ndim), ndim)
         if scaling is not None and scaling[0] == "diag":
-            return [*_operands(inner[0], "multiply", ndim), build.pad(scaling[1][..., None, :], ndim)]
+            return [
+                *_operands(inner[0], "multiply", ndim),
+                build.pad(scaling[1][..., None, :], ndim),
+            ]
     return _operands(side, "multiply", ndim)
 
 

@@ -8,12 +8,13 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.basic import Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RandomVariable
 
 from pymc_predictive.bridge import opaque
-from pymc_predictive.bridge.rules import CORE_RULES, RULES, lower_elemwise, rule_for
+from pymc_predictive.bridge.rules import CORE_RULES, RULES, lower_elemwise, lower_split, rule_for
 from pymc_predictive.bridge.samplers import lower_random_variable
 from pymc_predictive.program import build
 from pymc_predictive.program.node import VALUE, Node, constant
@@ -68,6 +69,8 @@ class Lowering:
             lowered = self._checked(node)
         elif type(op).__name__ == "MinibatchOp":
             lowered = args[output.index]
+        elif isinstance(op, Split):
+            lowered = lower_split(self, node, output.index)
         elif isinstance(op, Elemwise):
             lowered = lower_elemwise(node, args)
         elif rule := rule_for(core, CORE_RULES):
@@ -82,7 +85,10 @@ class Lowering:
         inputs, output = op.inner_inputs, op.inner_outputs[index]
         if op is not node.op:
             batched = [x.type() for x in node.inputs]
-            inputs, output = batched, vectorize_graph(output, dict(zip(inputs, batched, strict=True)))
+            inputs, output = (
+                batched,
+                vectorize_graph(output, dict(zip(inputs, batched, strict=True))),
+            )
         inner = Lowering(dict(zip(inputs, args, strict=True)), self.constants, self.collect)
         inner.conditions, inner.rng = self.conditions, self.rng
         return inner(output)

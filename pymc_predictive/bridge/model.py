@@ -38,9 +38,33 @@ def read_map(
     low_rank: bool = True,
 ) -> ParameterMap:
     """Read a likelihood, given the names of the latents whose values are at hand."""
+    key = (
+        "map",
+        var_name,
+        str(event_dims),
+        frozenset(available).intersection(graph.latents),
+        low_rank,
+    )
+    known = graph.cache.get(key)
+    if known is not None and graph.rewound.isdisjoint(known[1]) and known[2] == graph.lengths:
+        return known[0]
+    pmap, sources = _read_map(graph, var_name, event_dims, available, low_rank)
+    if graph.rewound.isdisjoint(sources):
+        graph.cache[key] = pmap, sources, graph.lengths
+    return pmap
+
+
+def _read_map(
+    graph: ModelGraph,
+    var_name: str | None,
+    event_dims: EventDims,
+    available: Collection[str],
+    low_rank: bool,
+) -> tuple[ParameterMap, set[str]]:
+    """The map, and the containers whose training values went into it."""
     outcome = find_outcome(graph, var_name)
     joint = joint_axes(event_dims, outcome)
-    reader = LawReader(outcome.name, outcome.rv, graph.lowering, outcome.shape, joint)
+    reader = LawReader(outcome.name, outcome.rv, graph, outcome.shape, joint)
     law, layout = reader.read(low_rank)
     dims = tuple(outcome.dims[a] for a in layout.axes)
     bare = ParameterMap(
@@ -82,7 +106,7 @@ def read_map(
     used_dims = {*dims, *variables(result.nodes, "dim"), *(d for n in named for d in graph.dims[n])}
     measured = {x.name for x in ancestors([graph.model.named_vars[outcome.name]])} & set(graph.data)
     ignored = (measured - set(data_read(everything)) | set(observed)) - read
-    return replace(
+    result = replace(
         result,
         data={name: x for name, x in graph.data.items() if name in read},
         lengths={dim: n for dim, n in graph.lengths.items() if dim in used_dims},
@@ -91,6 +115,7 @@ def read_map(
         ignored=tuple(sorted(ignored)),
         aliases={name: source for name, source in graph.aliases.items() if source in read},
     )
+    return result, set(variables(everything, "data"))
 
 
 def _populations(

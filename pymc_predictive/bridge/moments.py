@@ -60,7 +60,9 @@ def moments(lower: Callable[[Variable], Node], rv: Variable) -> Moments | None:
     op = rv.owner.op
     if is_mixture(op):
         return _mixture(lower, *rv.owner.inputs[1:])
-    formula = next((f for distribution, f in _MOMENTS.items() if isinstance(op, distribution)), None)
+    formula = next(
+        (f for distribution, f in _MOMENTS.items() if isinstance(op, distribution)), None
+    )
     if formula is None and not has_family(op):
         return None
     params = [lower(x) for x in op.dist_params(rv.owner)]
@@ -74,13 +76,17 @@ def moments(lower: Callable[[Variable], Node], rv: Variable) -> Moments | None:
         return None
 
 
-def _mixture(lower: Callable[[Variable], Node], weights: Variable, *components: Variable) -> Moments | None:
+def _mixture(
+    lower: Callable[[Variable], Node], weights: Variable, *components: Variable
+) -> Moments | None:
     parts = [found for rv in components if (found := moments(lower, rv)) is not None]
     if len(parts) < len(components):
         return None
     support = components[0].owner.op.ndim_supp
     axis = -1 - support
-    mean, var = parts[0] if len(parts) == 1 else (build.stack(x, axis) for x in zip(*parts, strict=True))
+    mean, var = (
+        parts[0] if len(parts) == 1 else (build.stack(x, axis) for x in zip(*parts, strict=True))
+    )
     w = lower(weights)[(..., *[None] * support)]
     centre = np.sum(w * mean, axis=axis, keepdims=True)
     return np.sum(centre, axis=axis), np.sum(w * (var + (mean - centre) ** 2), axis=axis)
@@ -101,7 +107,11 @@ def covariance(lower: Callable[[Variable], Node], rv: Variable) -> Node | None:
     if len(within) < len(components):
         return None
     means = [found[0] for x in components if (found := moments(lower, x))]
-    mean, cov = (means[0], within[0]) if len(means) == 1 else (build.stack(means, -2), build.stack(within, -3))
+    mean, cov = (
+        (means[0], within[0])
+        if len(means) == 1
+        else (build.stack(means, -2), build.stack(within, -3))
+    )
     w = lower(weights)[..., None]
     shift = mean - np.sum(w * mean, axis=-2, keepdims=True)
     return np.sum(w[..., None] * (cov + shift[..., None] * shift[..., None, :]), axis=-3)

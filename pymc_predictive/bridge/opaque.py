@@ -18,7 +18,7 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.type import TensorType
 
 from pymc_predictive.errors import PredictiveError
-from pymc_predictive.program.node import Node, make
+from pymc_predictive.program.node import Node, constant, make
 from pymc_predictive.program.ops import Labels, Signature
 
 # A compiled PyTensor function keeps its state between calls, so threads must take turns.
@@ -31,10 +31,15 @@ class UnsupportedRandomness(PredictiveError):
 
 def is_dense(variable: Variable) -> bool:
     """Whether a program can hold this variable's values."""
-    return isinstance(variable.type, TensorType | ScalarType) and not hasattr(variable.type, "format")
+    kind = variable.type
+    return hasattr(kind, "dims") or (
+        isinstance(kind, TensorType | ScalarType) and not hasattr(kind, "format")
+    )
 
 
-def _each_draw(function: Callable[..., Any], arrays: Sequence[np.ndarray], count: int) -> np.ndarray:
+def _each_draw(
+    function: Callable[..., Any], arrays: Sequence[np.ndarray], count: int
+) -> np.ndarray:
     trailing = np.broadcast_shapes((1, count), *(x.shape[-2:] for x in arrays))
     arrays = [np.broadcast_to(x, (*x.shape[:-2], *trailing)) for x in arrays]
     results = [function(*(x[..., m, s] for x in arrays)) for m, s in np.ndindex(trailing)]
@@ -72,7 +77,9 @@ class Opaque:
 
     @cached_property
     def _function(self) -> Any:
-        return pytensor.function(self.inputs, self.output, mode=Mode("py", None), on_unused_input="ignore")
+        return pytensor.function(
+            self.inputs, self.output, mode=Mode("py", None), on_unused_input="ignore"
+        )
 
     def run(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
         """Evaluate for every draw and outcome value."""
@@ -96,7 +103,8 @@ def wrap(lower: Callable[[Variable], Node], output: Variable) -> Node:
     # Static lengths would refuse tiles and new rows.
     fresh = {
         x: x.type.clone(shape=[1 if one else None for one in x.type.broadcastable])()
-        if isinstance(x.type, TensorType) and type(output.owner.op).__name__ in ("Elemwise", "Blockwise")
+        if isinstance(x.type, TensorType)
+        and type(output.owner.op).__name__ in ("Elemwise", "Blockwise")
         else x.type()
         for x in boundary
     }
@@ -105,8 +113,16 @@ def wrap(lower: Callable[[Variable], Node], output: Variable) -> Node:
         for x in ancestors([output], boundary)
         if isinstance(x, SharedVariable) and x not in fresh
     }
-    cut = clone_replace(output, fresh | snapshots, rebuild_strict=False)
-    node = make("opaque", [lower(x) for x in boundary], Opaque(list(fresh.values()), cut))
+    inputs = [
+        fresh[x] if x in fresh else clone_replace(x, fresh | snapshots) for x in output.owner.inputs
+    ]
+    cut = output.owner.op.make_node(*inputs).outputs[output.index]
+    op = Opaque(list(fresh.values()), cut)
+    node = (
+        make("opaque", [lower(x) for x in boundary], op)
+        if boundary
+        else constant(op.run([])[..., 0, 0])
+    )
     return node.astype(bool) if output.dtype == "bool" else node
 
 

@@ -92,7 +92,9 @@ def _before_imputation(graph: ModelGraph, name: str) -> Variable:
         while a is not b:
             a, b = a.owner.inputs[0], b.owner.inputs[0]
         params.append(graph.cut(a))
-    size = [pt.scalar(dtype="int64") for _ in range(graph.model.named_vars[name].ndim - op.ndim_supp)]
+    size = [
+        pt.scalar(dtype="int64") for _ in range(graph.model.named_vars[name].ndim - op.ndim_supp)
+    ]
     rng = present.owner.inputs[0]
     return op.make_node(rng, size, *params).default_output()
 

@@ -1,7 +1,6 @@
 """The priors of group effects, from which an unseen group's effect is drawn."""
 
 import pytensor.tensor as pt
-from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import _default_transform
 from pytensor.graph.traversal import ancestors
 
@@ -32,7 +31,7 @@ def population(graph: ModelGraph, name: str) -> Node | str:
         ruler = (variable("dim", dim, [False]), 0) if dim in graph.lengths else (own, axis)
         sizes[pt.scalar(dtype="int64")] = build.length(*ruler)
     try:
-        node = graph.lowering(sizes)(change_dist_size(rv, tuple(sizes)))
+        node = graph.lowering(sizes)(graph.resized(rv, sizes))
     except (UnsupportedRandomness, NotImplementedError):
         node = None
     if node is None or any(x.op == "opaque_random" for x in toposort([node])):

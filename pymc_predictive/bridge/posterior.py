@@ -24,7 +24,9 @@ def log_density(graph: ModelGraph, priors: bool) -> Node:
     return sum(build.reduce("sum", lower(x)) for x in terms)
 
 
-def transforms(graph: ModelGraph, names: Collection[str]) -> tuple[dict[str, Node], dict[str, Node]]:
+def transforms(
+    graph: ModelGraph, names: Collection[str]
+) -> tuple[dict[str, Node], dict[str, Node]]:
     """Maps from these latents to unconstrained space, and back.
 
     The way back reads the unconstrained values from latents named "<name>::free".

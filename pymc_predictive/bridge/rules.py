@@ -70,14 +70,20 @@ def lower_elemwise(node: Apply, args: list[Node]) -> Node | None:
     """An elementwise operation."""
     op, output = node.op.scalar_op, node.outputs[0]
     name = type(op).__name__
-    if len(node.outputs) > 1 or "complex" in output.dtype or not op.__module__.startswith("pytensor."):
+    if (
+        len(node.outputs) > 1
+        or "complex" in output.dtype
+        or not op.__module__.startswith("pytensor.")
+    ):
         return None
     if name in _LOGICAL:
         return build.elementwise(_LOGICAL[name], *args) if output.dtype == "bool" else None
     if name == "Cast":
         whole = "float" not in node.inputs[0].dtype and output.dtype != "bool"
         return build.as_float(args[0]) if whole else args[0].astype(output.dtype)
-    rule = _SCALAR_RULES.get(name) or (_named(name.lower()) if name.lower() in ELEMENTWISE else None)
+    rule = _SCALAR_RULES.get(name) or (
+        _named(name.lower()) if name.lower() in ELEMENTWISE else None
+    )
     lowered = rule(*args) if rule else None
     return lowered.astype(bool) if lowered is not None and output.dtype == "bool" else lowered
 
@@ -117,6 +123,14 @@ def _inc_subtensor(lower: Lower, node: Apply, x: Node, values: Node, *_: Any) ->
 def _join(lower: Lower, node: Apply, *_: Any) -> Node:
     axis, operands = axis_and_operands(node)
     return build.join([lower(x) for x in operands], axis)
+
+
+def lower_split(lower: Lower, node: Apply, part: int) -> Node:
+    """One of the parts of a split."""
+    axis, (x, sizes) = axis_and_operands(node)
+    *before, size = entries(lower(sizes), part + 1)
+    start = sum(before, build.as_node(0))
+    return indexing.index(lower(x), [*[slice(None)] * (axis % x.ndim), slice(start, start + size)])
 
 
 def _sort(name: str, lower: Lower, node: Apply, x: Node, *_: Any) -> Node:
@@ -177,7 +191,9 @@ def _argmax(lower: Lower, node: Apply, x: Node) -> Node | None:
 
 
 def _reduction(name: str) -> Rule:
-    return lambda lower, node, x: build.reduce(name, x.astype(bool) if name in ("all", "any") else x, node.op.axis)
+    return lambda lower, node, x: build.reduce(
+        name, x.astype(bool) if name in ("all", "any") else x, node.op.axis
+    )
 
 
 def _first(lower: Lower, node: Apply, x: Node, *_: Any) -> Node:
@@ -188,7 +204,8 @@ RULES: dict[str, Rule] = {
     **{name: _reduction(name.lower()) for name in ("Sum", "Prod", "Max", "Min", "All", "Any")},
     **dict.fromkeys(
         ("ViewOp", "SpecifyShape", "ScalarFromTensor", "TensorFromScalar", "DeepCopyOp",
-         "ZeroGrad", "DisconnectedGrad", "GradClip", "GradScale", "SpecifyAssumptions", "Print"),
+         "ZeroGrad", "DisconnectedGrad", "GradClip", "GradScale", "SpecifyAssumptions", "Print",
+         "TensorFromXTensor", "XTensorFromTensor"),
         _first,
     ),
     **dict.fromkeys(("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1"), _subtensor),
@@ -212,6 +229,7 @@ RULES: dict[str, Rule] = {
     "Eye": _eye,
     "ExtractDiag": _extract_diagonal,
     "AllocDiag": _alloc_diagonal,
+    "Nonzero": lambda lower, node, x: make("nonzero", [x]) if x.ndim == 1 else None,
     "Argmax": _argmax,
     "LogSoftmax": _log_softmax,
     "Softmax": lambda *args: np.exp(_log_softmax(*args)),

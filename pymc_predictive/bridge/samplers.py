@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from pymc.distributions.custom import default_not_implemented
 from pytensor.graph.basic import Apply
 from pytensor.tensor.random.basic import WeibullRV
 from scipy import special
@@ -33,7 +32,9 @@ def _truncated_normal(rng: Any, mu: Node, sigma: Node, lower: Node, upper: Node)
 def _triangular(rng: Any, lower: Node, mode: Node, upper: Node) -> Node:
     u, width = _uniform(rng, lower, mode, upper), upper - lower
     left = lower + np.sqrt(u * width * (mode - lower))
-    return np.where(u * width < mode - lower, left, upper - np.sqrt((1 - u) * width * (upper - mode)))
+    return np.where(
+        u * width < mode - lower, left, upper - np.sqrt((1 - u) * width * (upper - mode))
+    )
 
 
 def _laplace(rng: Any, mu: Node, b: Node) -> Node:
@@ -70,7 +71,9 @@ _SAMPLERS: dict[Any, Callable[..., Node]] = {
     pm.SkewNormal: _skew_normal,
     pm.SkewStudentT: _skew_student_t,
     pm.Moyal: lambda rng, mu, sigma: mu - sigma * np.log(rng.normal(np.zeros_like(mu), 1) ** 2),
-    pm.Rice: lambda rng, b, sigma: sigma * np.hypot(rng.normal(b, 1), rng.normal(np.zeros_like(b), 1)),
+    pm.Rice: lambda rng, b, sigma: (
+        sigma * np.hypot(rng.normal(b, 1), rng.normal(np.zeros_like(b), 1))
+    ),
     pm.BetaBinomial: lambda rng, n, alpha, beta: rng.binomial(n, rng.beta(alpha, beta)),
     pm.DiscreteUniform: lambda rng, lower, upper: np.floor(rng.uniform(lower, upper + 1)),
     pm.HyperGeometric: lambda rng, good, bad, n: rng.hypergeometric(good, bad, n),
@@ -86,8 +89,12 @@ def lower_random_variable(lower: Any, node: Apply) -> Node:
         for x, core in zip(op.dist_params(node), op.ndims_params, strict=True)
     ]
     size = lower(op.size_param(node))
-    shapes = [build.shape(x)[:batch] for x in params] + ([] if size is None else [entries(size, batch)])
-    template = sum((build.broadcast_to(0.0, shape) for shape in shapes), build.pad(build.as_node(0), batch))
+    shapes = [build.shape(x)[:batch] for x in params] + (
+        [] if size is None else [entries(size, batch)]
+    )
+    template = sum(
+        (build.broadcast_to(0.0, shape) for shape in shapes), build.pad(build.as_node(0), batch)
+    )
     params = [build.fill(x, build.unfill(template)[1]) for x in params]
     if known := recognise(op, params):
         family, named = known
@@ -96,6 +103,6 @@ def lower_random_variable(lower: Any, node: Apply) -> Node:
     for distribution, sampler in _SAMPLERS.items():
         if isinstance(op, distribution):
             return sampler(lower.rng, *params)
-    if getattr(getattr(op, "_random_fn", None), "func", None) is default_not_implemented:
+    if "default_not_implemented" in getattr(getattr(op, "_random_fn", None), "__qualname__", ""):
         raise UnsupportedRandomness(f"{op} has no sampler.")
     return make("opaque_random", [template, *params], OpaqueSampler(node))

@@ -1,6 +1,6 @@
 """Read draws from a trace by name and label, whatever its layout."""
 
-from collections.abc import Mapping
+import copy
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,9 @@ def posterior_of(trace: Any) -> xr.Dataset:
 def _sample_labels(posterior: xr.Dataset, sample_dims: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """The chain and position of each draw, in the order of the flattened sample dims."""
     sizes = {dim: posterior.sizes[dim] for dim in sample_dims}
-    grid = xr.Variable(sample_dims, np.arange(np.prod([*sizes.values()], dtype=int)).reshape(*sizes.values(), *()))
+    grid = xr.Variable(
+        sample_dims, np.arange(np.prod([*sizes.values()], dtype=int)).reshape([*sizes.values()])
+    )
     found = []
     for name, default in (("chain", 0 * grid), ("draw", grid)):
         known = name in posterior.coords or name in posterior.dims
@@ -77,7 +79,9 @@ def read_draws(
         if missing := [dim for dim in sample_dims if dim not in array.dims]:
             raise PredictiveError(f"The draws of {name!r} lack the dims {missing}.")
         own = aligned(array, graph, name, sample_dims)
-        values[name] = own.reshape(*own.shape[: own.ndim - len(sample_dims)], len(order)).take(order, -1)
+        values[name] = own.reshape(*own.shape[: own.ndim - len(sample_dims)], len(order)).take(
+            order, -1
+        )
         values[name].flags.writeable = False
     weights = _weights(weights, posterior, sample_dims)[order]
     return Draws(values, weights, chain[order], position[order])
@@ -111,13 +115,17 @@ def aligned(array: Any, graph: ModelGraph, name: str, last: list[str]) -> np.nda
         array = array.transpose(*own, *last)
         for dim, ours in zip(own, dims, strict=True):
             if dim in array.indexes:
-                array = array.isel({dim: _by_label(array.indexes[dim], graph.coords.get(ours or ""), name)})
+                array = array.isel(
+                    {dim: _by_label(array.indexes[dim], graph.coords.get(ours or ""), name)}
+                )
     try:
         values = np.asarray(array, dtype=float)
     except (TypeError, ValueError) as error:
         raise PredictiveError(f"The values of {name!r} are not numbers: {error}") from None
     shape = values.shape[: values.ndim - len(last)]
-    if len(shape) != len(expected) or any(n not in (None, m) for n, m in zip(expected, shape, strict=True)):
+    if len(shape) != len(expected) or any(
+        n not in (None, m) for n, m in zip(expected, shape, strict=True)
+    ):
         raise wrong_shape(shape)
     if not np.isfinite(values).all():
         raise PredictiveError(
@@ -159,7 +167,9 @@ def _weights(weights: Any, posterior: xr.Dataset, sample_dims: list[str]) -> np.
         weights = np.asarray(weights, dtype=float)
     except (TypeError, ValueError) as error:
         raise PredictiveError(f"The weights cannot be matched to the draws: {error}") from None
-    if weights.size != np.prod(shape) or (weights.ndim > 1 and len(shape) > 1 and weights.shape != shape):
+    if weights.size != np.prod(shape) or (
+        weights.ndim > 1 and len(shape) > 1 and weights.shape != shape
+    ):
         raise PredictiveError(f"The weights have shape {weights.shape}, but the draws {shape}.")
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
         raise PredictiveError(
@@ -170,15 +180,12 @@ def _weights(weights: Any, posterior: xr.Dataset, sample_dims: list[str]) -> np.
     return weights / weights.sum()
 
 
-def rewind(graph: ModelGraph, trace: Any) -> tuple[Mapping[str, np.ndarray], Mapping[str, pd.Index]]:
-    """Set the snapshot to the data that the trace was fitted to, where the trace records it.
-
-    Returns the model's present data and coords if they differ from that, and else nothing.
-    """
+def rewind(graph: ModelGraph, trace: Any) -> ModelGraph:
+    """The snapshot at the data that the trace was fitted to, where the trace records it."""
     recorded = dict(group(trace, "constant_data") or {})
     for name, values in (group(trace, "observed_data") or {}).items():
-        recorded.setdefault(graph.aliases.get(name), values)
-    present, coords = dict(graph.data), dict(graph.coords)
+        recorded.setdefault(graph.aliases.get(name, name), values)
+    present, coords = graph.data, graph.coords
     changed = {}
     for name in recorded.keys() & present.keys():
         array, now = recorded[name], present[name]
@@ -196,16 +203,25 @@ def rewind(graph: ModelGraph, trace: Any) -> tuple[Mapping[str, np.ndarray], Map
             if not np.array_equal(array.isel(reordered).values, now, equal_nan=True):
                 changed[name] = array.isel(reordered)
     if not changed:
-        return {}, {}
-    for name, array in changed.items():
-        graph.data[name] = np.array(array, float)
+        return graph
+    graph = copy.copy(graph)
+    graph.data = present | {name: np.array(array, float) for name, array in changed.items()}
+    graph.lengths, graph.coords, graph.rewound = (
+        dict(graph.lengths),
+        dict(coords),
+        frozenset(changed),
+    )
     for source in (*changed.values(), posterior_of(trace)):
         for dim, length in source.sizes.items():
             if dim in graph.lengths:
                 graph.lengths[dim] = length
-            if dim in coords and dim in source.indexes and not _same_labels(source.indexes[dim], coords[dim]):
+            if (
+                dim in coords
+                and dim in source.indexes
+                and not _same_labels(source.indexes[dim], coords[dim])
+            ):
                 graph.coords[dim] = source.indexes[dim]
-    return present, coords
+    return graph
 
 
 def _same_labels(a: pd.Index, b: pd.Index) -> bool:

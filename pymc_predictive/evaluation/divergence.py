@@ -14,7 +14,7 @@ from pymc_predictive.families.independent import Independent
 from pymc_predictive.numerics.quadrature import expectation
 from pymc_predictive.numerics.scalar import ScalarLaws
 from pymc_predictive.predictive.extended import own_family
-from pymc_predictive.program.draws import even_slices
+from pymc_predictive.program.draws import INTEGRATION_NODES, even_slices
 from pymc_predictive.program.ensemble import Ensemble
 from pymc_predictive.program.scalar_view import ScalarView, sample
 
@@ -29,14 +29,18 @@ class Estimate(NamedTuple):
     method: str
 
 
-def closed_form(p: Ensemble, p_rows: np.ndarray, q: Ensemble, q_rows: np.ndarray) -> Estimate | None:
+def closed_form(
+    p: Ensemble, p_rows: np.ndarray, q: Ensemble, q_rows: np.ndarray
+) -> Estimate | None:
     """The exact divergence between two single members, where there is a formula."""
     if p.member is None or q.member is None:
         return None
     parts = []
     width = prod(p.event_shape) ** (1 if isinstance(p.member, Independent) else 2)
     for part in even_slices(len(p_rows), max(1, _CHUNK // width)):
-        found = closed_forms.kl(p.member, p.parameters(p_rows[part]), q.member, q.parameters(q_rows[part]))
+        found = closed_forms.kl(
+            p.member, p.parameters(p_rows[part]), q.member, q.parameters(q_rows[part])
+        )
         if found is None:
             return None
         parts.append(found)
@@ -72,7 +76,9 @@ def by_quadrature(p: ScalarLaws, p_rows: np.ndarray, q: ScalarLaws, q_rows: np.n
     rows = np.flatnonzero((own_lower >= lower) & (own_upper <= upper))
     breaks = np.hstack([lower[:, None], upper[:, None], atoms, q.breaks(q_rows)])
     kl, error = np.full(len(p_rows), np.inf), np.zeros(len(p_rows))
-    found = expectation(Reindexed(p, p_rows), rows, log_ratio, breaks=breaks[rows], rtol=1e-9, atol=1e-13)
+    found = expectation(
+        Reindexed(p, p_rows), rows, log_ratio, breaks=breaks[rows], rtol=1e-9, atol=1e-13
+    )
     kl[rows], error[rows] = np.maximum(found[0][:, 0], 0.0), found[1][:, 0]
     return Estimate(kl, error, "summation" if p.discrete else "quadrature")
 
@@ -104,7 +110,9 @@ def _control(p: Sampler, q: Sampler) -> tuple[Sampler, np.ndarray] | None:
     params: Params | None = q.ensemble.project(family, q.rows)
     if params is None:
         return None
-    twin = Sampler(Ensemble.of_member(family, params, q.ensemble.event_shape), np.arange(len(q.rows)))
+    twin = Sampler(
+        Ensemble.of_member(family, params, q.ensemble.event_shape), np.arange(len(q.rows))
+    )
     exact = closed_form(*p, *twin)
     return None if exact is None or not np.isfinite(exact.kl).all() else (twin, exact.kl)
 
@@ -132,7 +140,9 @@ def by_simulation(p: Sampler, q: Sampler, count: int, seed: int) -> Estimate:
         batches = []
         for b, batch in enumerate(even_slices(count, max(1, 4 * _CHUNK * count // width))):
             size = batch.stop - batch.start
-            y = np.concatenate([x.draw(part, size, [seed, k, b, s]) for s, x in enumerate(sources)], -1)
+            y = np.concatenate(
+                [x.draw(part, size, [seed, k, b, s]) for s, x in enumerate(sources)], -1
+            )
             logs = [x.logp(part, y) for x in sources]
             proposal = special.logsumexp(logs, axis=0) - np.log(len(sources))
             found = np.array([_integrand(logs[0], x, proposal) for x in logs[1:]])
@@ -143,13 +153,22 @@ def by_simulation(p: Sampler, q: Sampler, count: int, seed: int) -> Estimate:
         if control is not None:
             centred = terms - terms.mean(axis=-1, keepdims=True)
             slope = (centred[0] * centred[1]).sum(-1) / (centred[1] ** 2).sum(-1)
-            estimate = estimate - np.nan_to_num(slope)[:, None] * (terms[1] - control[1][part, None])
+            estimate = estimate - np.nan_to_num(slope)[:, None] * (
+                terms[1] - control[1][part, None]
+            )
         infinite = np.isposinf(terms[0]).any(axis=-1)
         kl[part] = np.where(infinite, np.inf, np.maximum(estimate.mean(axis=-1), 0.0))
         error[part] = np.where(infinite, 0.0, estimate.std(axis=-1, ddof=1) / np.sqrt(count))
     if np.isnan(kl).any():
         raise PredictiveError("A density was undefined (NaN) at a simulated outcome.")
     return Estimate(kl, error, "Monte Carlo")
+
+
+def affordable_draws(ensembles: Sequence[Ensemble], rows: int) -> int:
+    """A number of simulated outcomes whose cost is about the same for any problem."""
+    held = max(INTEGRATION_NODES if x.integrates else len(x.draws) for x in ensembles)
+    cost = max(rows, 1) * (held + 200) * prod(ensembles[0].event_shape)
+    return int(np.clip(2**28 // cost, 1000, 50_000))
 
 
 def divergence(p: Sampler, q: Sampler, count: int, seed: int) -> Estimate:

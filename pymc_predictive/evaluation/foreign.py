@@ -29,11 +29,15 @@ def as_state(distribution: Any, like: State) -> State:
         joint = [pmap.order.index(dim) for dim in like.event_dims]
         law, axes = read_distribution(distribution, shape, joint)
         dims = tuple(pmap.order[a] for a in axes)
-        return State("truth", ParameterMap(pmap.var_name, law, dims, dims), Draws.single({})).checked()
+        return State(
+            "truth", ParameterMap(pmap.var_name, law, dims, dims), Draws.single({})
+        ).checked()
     if type(distribution).__name__ == "multivariate_normal_frozen":
         params = {"mu": distribution.mean, "cov": distribution.cov}
         dims = like.event_dims or ("multivariate_normal",)
-        return State.of_member("truth", pmap.var_name, families.MvNormal(), params, dims[:1], [distribution.dim], {})
+        return State.of_member(
+            "truth", pmap.var_name, families.MvNormal(), params, dims[:1], [distribution.dim], {}
+        )
     if hasattr(distribution, "dist") and hasattr(distribution, "ppf"):
         law = _frozen(distribution, like, sizes)
     elif hasattr(distribution, "icdf") and not np.ndim(distribution.support()[0]):
@@ -49,20 +53,36 @@ def as_state(distribution: Any, like: State) -> State:
     return State("truth", ParameterMap(pmap.var_name, law, dims, dims), Draws.single({}))
 
 
-def _scalar_law(name: str, like: State, batch: bool, discrete: bool, method: Callable[..., Node], ends: Sequence[Any]) -> Law:
+def _scalar_law(
+    name: str,
+    like: State,
+    batch: bool,
+    discrete: bool,
+    method: Callable[..., Node],
+    ends: Sequence[Any],
+) -> Law:
     """A law from its elementwise "logp", "logcdf" and "ppf"; event dims make it a product."""
     lengths = like.source.lengths if batch else like.source.event_shape
     y, rulers = outcome(len(lengths)), tuple(map(build.zeros, lengths))
     uniform = SymbolicGenerator().uniform(build.broadcast_to(0.0, lengths), 1.0)
-    formulas = {"logp": method("logp", y), "logcdf": method("logcdf", y), "draw": method("ppf", uniform)}
-    formulas |= {key: build.pad(build.as_node(x), y.ndim) for key, x in zip(("lower", "upper"), ends, strict=True)}
+    formulas = {
+        "logp": method("logp", y),
+        "logcdf": method("logcdf", y),
+        "draw": method("ppf", uniform),
+    }
+    formulas |= {
+        key: build.pad(build.as_node(x), y.ndim)
+        for key, x in zip(("lower", "upper"), ends, strict=True)
+    }
     joint = len(like.event_dims)
     return Law(name, None, {}, rulers, y.ndim - joint, joint, formulas, discrete=discrete)
 
 
 def _frozen(frozen: Any, like: State, sizes: dict[str, int]) -> Law:
     order, discrete = like.pmap.order, hasattr(frozen, "logpmf")
-    values = [np.asarray(x, float) for x in (*frozen.args, *frozen.kwds.values(), *frozen.support())]
+    values = [
+        np.asarray(x, float) for x in (*frozen.args, *frozen.kwds.values(), *frozen.support())
+    ]
     if np.isnan(values[-1]).any():
         raise PredictiveError(f"The parameters of scipy.stats.{frozen.dist.name} are invalid.")
     batch = any(x.ndim for x in values)
@@ -70,13 +90,20 @@ def _frozen(frozen: Any, like: State, sizes: dict[str, int]) -> Law:
         try:
             values = [np.broadcast_to(x, [sizes[dim] for dim in order]) for x in values]
         except ValueError:
-            raise PredictiveError(f"The truth's parameters do not broadcast to the predictive's {sizes}.") from None
+            raise PredictiveError(
+                f"The truth's parameters do not broadcast to the predictive's {sizes}."
+            ) from None
         values = [x.transpose([order.index(dim) for dim in sizes]) for x in values]
     count, keys = len(frozen.args), list(frozen.kwds)
 
     def method(name: str, x: Node) -> Node:
-        function = getattr(frozen.dist, {"logp": "logpmf" if discrete else "logpdf"}.get(name, name))
-        return call(lambda y, *ps: function(y, *ps[:count], **dict(zip(keys, ps[count:], strict=True))), [x, *values[:-2]])
+        function = getattr(
+            frozen.dist, {"logp": "logpmf" if discrete else "logpdf"}.get(name, name)
+        )
+        return call(
+            lambda y, *ps: function(y, *ps[:count], **dict(zip(keys, ps[count:], strict=True))),
+            [x, *values[:-2]],
+        )
 
     return _scalar_law(frozen.dist.name, like, batch, discrete, method, values[-2:])
 
@@ -89,7 +116,9 @@ def _of_methods(distribution: Any, like: State) -> Law:
     def method(name: str, x: Node) -> Node:
         return call(getattr(distribution, names[name]), [x])
 
-    return _scalar_law(type(distribution).__name__, like, False, discrete, method, distribution.support())
+    return _scalar_law(
+        type(distribution).__name__, like, False, discrete, method, distribution.support()
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +137,9 @@ class _Vectors:
         y = arrays[0][..., 0]
         density = getattr(self.frozen, "logpdf", None) or self.frozen.logpmf
         # SciPy's Dirichlet alone takes the components first.
-        return np.reshape(density(y if "dirichlet_frozen" in type(self.frozen).__name__ else y.T), (-1, 1))
+        return np.reshape(
+            density(y if "dirichlet_frozen" in type(self.frozen).__name__ else y.T), (-1, 1)
+        )
 
 
 def _multivariate(frozen: Any, like: State) -> Law:
@@ -117,4 +148,13 @@ def _multivariate(frozen: Any, like: State) -> Law:
         "logp": make("opaque", [outcome(1)], _Vectors(frozen, ())),
         "draw": make("opaque_random", [ruler], _Vectors(frozen, (0,))),
     }
-    return Law(type(frozen).__name__, None, {}, (ruler,), 0, 0, formulas, discrete=hasattr(frozen, "logpmf"))
+    return Law(
+        type(frozen).__name__,
+        None,
+        {},
+        (ruler,),
+        0,
+        0,
+        formulas,
+        discrete=hasattr(frozen, "logpmf"),
+    )

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from pymc_predictive.errors import PredictiveError
-from pymc_predictive.evaluation.divergence import Sampler, divergence
+from pymc_predictive.evaluation.divergence import Sampler, affordable_draws, divergence
 from pymc_predictive.evaluation.foreign import as_state
 from pymc_predictive.predictive.core import Predictive, Seed, state_of
 from pymc_predictive.predictive.queries import naming
@@ -20,7 +20,7 @@ def kl(
     p: Any,
     q: Predictive | Mapping[str, Predictive],
     *,
-    draws: int = 4000,
+    draws: int | None = None,
     random_seed: Seed = 0,
 ) -> xr.Dataset:
     """The Kullback-Leibler divergence KL(p || q) in nats, for each row.
@@ -34,8 +34,9 @@ def kl(
         The truth. A foreign distribution's shape broadcasts against the rows as in NumPy.
     q : Predictive or dict of Predictive
         A dict adds a ``predictive`` dim, and all its entries see the same simulated outcomes.
-    draws : int
-        The number of outcomes simulated from each side, where simulation is needed.
+    draws : int, optional
+        The number of outcomes simulated from each side, where simulation is needed. By default it
+        is between 1000 and 50,000: the most that a fraction of a second allows.
     random_seed : optional
         The seed of that simulation; the default makes the result repeatable.
 
@@ -56,7 +57,7 @@ def kl(
     named = dict(q) if isinstance(q, Mapping) else {"": q}
     if not named:
         raise PredictiveError("q holds no predictive.")
-    if draws < 2:
+    if draws is not None and draws < 2:
         raise PredictiveError(f"A standard error needs at least 2 draws, not {draws}.")
     states = [state_of(x) for x in named.values()]
     truth = state_of(p) if isinstance(p, Predictive) else as_state(p, states[0])
@@ -66,7 +67,8 @@ def kl(
         for state in states:
             _check_events(truth, state)
         left = _at_rows(truth, sizes, labels)
-        found = [divergence(left, _at_rows(x, sizes, labels), draws, seed) for x in states]
+        count = draws or affordable_draws([x.ensemble for x in (truth, *states)], len(left.rows))
+        found = [divergence(left, _at_rows(x, sizes, labels), count, seed) for x in states]
     kls, errors, methods = zip(*found, strict=True)
     labels["predictive"] = pd.Index(list(named), tupleize_cols=False)
 
@@ -74,7 +76,9 @@ def kl(
         array = np.reshape(parts, (len(named), *sizes.values()))
         return labelled(array, ["predictive", *sizes], labels, "", states[0].pmap.order)
 
-    result = xr.Dataset({"kl": stacked(kls), "mcse": stacked(errors), "method": ("predictive", list(methods))})
+    result = xr.Dataset(
+        {"kl": stacked(kls), "mcse": stacked(errors), "method": ("predictive", list(methods))}
+    )
     return result if isinstance(q, Mapping) else result.squeeze("predictive", drop=True)
 
 
@@ -89,7 +93,9 @@ def _check_events(p: State, q: State) -> None:
         )
     for dim in ours.keys() & p.labels.keys() & q.labels.keys():
         if not p.labels[dim].equals(q.labels[dim]):
-            raise PredictiveError(f"The two sides have different labels along the event dim {dim!r}.")
+            raise PredictiveError(
+                f"The two sides have different labels along the event dim {dim!r}."
+            )
     if p.ensemble.law.discrete != q.ensemble.law.discrete:
         raise PredictiveError("KL between a discrete and a continuous distribution is not defined.")
 
@@ -119,7 +125,9 @@ def _at_rows(state: State, sizes: dict[str, int], labels: dict[str, pd.Index]) -
     """The state's ensemble, and its flat row for each of the common rows."""
     rows = np.zeros(tuple(sizes.values()), np.intp)
     for dim, n in zip(state.batch_dims, state.source.shape, strict=True):
-        picked = positions_by_label(state.labels[dim], labels[dim], dim) if dim in state.labels else None
+        picked = (
+            positions_by_label(state.labels[dim], labels[dim], dim) if dim in state.labels else None
+        )
         steps = np.arange(n) if picked is None else picked
         rows = rows * n + steps.reshape([n if other == dim else 1 for other in sizes])
     return Sampler(state.ensemble, rows.ravel())

@@ -27,7 +27,7 @@ def projection(
     event_dims: EventDims = None,
     weights: Any = None,
     family: Family | None = None,
-    draws: int = 4000,
+    draws: int | None = None,
     random_seed: Seed = 0,
 ) -> xr.Dataset:
     """The price of the extended plugin in nats, and the projection angle. It needs no truth.
@@ -74,14 +74,23 @@ def projection(
     result = between(mixture, extended, "loss")
     if not _contains(choose_target(mixture.source, mixture.pmap.var_name, family), mixture.source):
         return result
-    result = result.assign(between(extended, best(reading, replace(mixture, kind="plugin"), weights), "gain"))
+    result = result.assign(
+        between(extended, best(reading, replace(mixture, kind="plugin"), weights), "gain")
+    )
     loss, gain = (float(result[name].sum()) for name in ("loss", "gain"))
     # Rows share their simulated draws, so their errors are added as if fully dependent.
     loss_error, gain_error = (float(result[f"{name}_mcse"].sum()) for name in ("loss", "gain"))
     cos = error = np.nan
     if gain + loss > _SAME:
         cos = np.sqrt(gain / (gain + loss))
-        error = 0.5 * (cos * loss_error + (loss / np.sqrt(gain * (gain + loss)) * gain_error if gain_error else 0)) / (gain + loss)
+        error = (
+            0.5
+            * (
+                cos * loss_error
+                + (loss / np.sqrt(gain * (gain + loss)) * gain_error if gain_error else 0)
+            )
+            / (gain + loss)
+        )
     return result.assign(cos_angle=cos, cos_angle_mcse=error)
 
 

@@ -165,7 +165,9 @@ def plugin(
     from pymc_predictive.predictive.plugins import NAMED_POINTS
 
     if isinstance(point, str) and point not in NAMED_POINTS:
-        raise PredictiveError(f"point must be a dict or one of {list(NAMED_POINTS)}, not {point!r}.")
+        raise PredictiveError(
+            f"point must be a dict or one of {list(NAMED_POINTS)}, not {point!r}."
+        )
     reading = read(_trace(idata) if isinstance(point, str) else idata, model, var_name, event_dims)
     if not isinstance(point, str):
         return Predictive(reading.moved(reading.at_point("plugin", point)))

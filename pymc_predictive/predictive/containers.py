@@ -14,7 +14,9 @@ from pymc_predictive.program.parameter_map import ParameterMap, full_name
 def as_floats(value: Any, what: str) -> np.ndarray:
     """Numbers as float64, with NaN for the missing ones; no copy is made if none is needed."""
     try:
-        if isinstance(value, pd.Series | pd.DataFrame | pd.Index | pd.api.extensions.ExtensionArray):
+        if isinstance(
+            value, pd.Series | pd.DataFrame | pd.Index | pd.api.extensions.ExtensionArray
+        ):
             kinds = [x.kind for x in (value.dtypes if value.ndim == 2 else [value.dtype])]
             if {"M", "m"}.isdisjoint(kinds):
                 return value.to_numpy(dtype=float, na_value=np.nan)
@@ -102,7 +104,11 @@ def _by_name(pmap: ParameterMap, name: str, value: Any, coords: Mapping[str, pd.
             continue
         positions = given.get_indexer(wanted) if given.is_unique else np.array([-1])
         if (positions >= 0).all():
-            value = value[(slice(None),) * axis + (positions,)] if isinstance(value, xr.DataArray) else value.take(positions, axis)
+            value = (
+                value[(slice(None),) * axis + (positions,)]
+                if isinstance(value, xr.DataArray)
+                else value.take(positions, axis)
+            )
         elif not is_rows and given.dtype.kind not in "iu" and wanted.dtype.kind not in "iu":
             raise PredictiveError(
                 f"{name!r} needs each of the labels {wanted[:20].tolist()} once along {dim!r}, but "

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from os import PathLike
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -56,7 +57,9 @@ class Predictive:
 
     def _label(self, array: np.ndarray, *lead: str, **labels: pd.Index) -> xr.DataArray:
         state, pmap = self._state, self._state.pmap
-        return labelled(array, (*pmap.dims, *lead), state.labels | labels, pmap.var_name, pmap.order)
+        return labelled(
+            array, (*pmap.dims, *lead), state.labels | labels, pmap.var_name, pmap.order
+        )
 
     @property
     def kind(self) -> str:
@@ -96,7 +99,9 @@ class Predictive:
         >>> new.var().values.round(2)
         array([1., 5.])
         """
-        seed = None if random_seed is None else int(np.random.default_rng(random_seed).integers(2**63))
+        seed = (
+            None if random_seed is None else int(np.random.default_rng(random_seed).integers(2**63))
+        )
         with naming(self._state.pmap.var_name):
             return Predictive(self._state.at(data, coords, seed))
 
@@ -173,7 +178,9 @@ class Predictive:
             raise PredictiveError(f"q must be a probability or a list of them, but is {q!r}.")
         ensemble = self._state.ensemble
         with naming(self._state.pmap.var_name):
-            found = queries.quantile(ensemble, levels.ravel()).reshape(ensemble.lengths + levels.shape)
+            found = queries.quantile(ensemble, levels.ravel()).reshape(
+                ensemble.lengths + levels.shape
+            )
         if not levels.ndim:
             return self._label(found)
         return self._label(found, "quantile", quantile=pd.Index(levels))
@@ -257,7 +264,10 @@ class Predictive:
         first = self.logp(value)
         others = range(1, _REPLICATES) if self._state.source.integrates else ()
         seed = self._state.placement.seed
-        spread = [first.values, *(self.at(random_seed=[seed, k]).logp(value).values for k in others)]
+        spread = [
+            first.values,
+            *(self.at(random_seed=[seed, k]).logp(value).values for k in others),
+        ]
         with np.errstate(invalid="ignore"):
             shifts = [np.where(x == first.values, 0.0, x - first.values) for x in spread]
             return first.copy(data=np.std(shifts, axis=0, ddof=len(shifts) > 1))
@@ -309,7 +319,9 @@ class Predictive:
         if self.kind not in ("plugin", "truth"):
             raise PredictiveError(f"Only a plugin or a truth sits at a point; this is {self.kind}.")
         for name, x in state.draws.values.items():
-            dims = [dim or f"{name}_dim_{k}" for k, dim in enumerate(state.pmap.variable_dims[name])]
+            dims = [
+                dim or f"{name}_dim_{k}" for k, dim in enumerate(state.pmap.variable_dims[name])
+            ]
             found[name] = labelled(x[..., 0].copy(), dims, state.pmap.coords, name)
         return xr.Dataset(found)
 
@@ -326,7 +338,10 @@ class Predictive:
         (array([0.25, 0.75]), 16)
         """
         draws = self._state.draws
-        coords = {"chain": ("sample", draws.chain.copy()), "draw": ("sample", draws.position.copy())}
+        coords = {
+            "chain": ("sample", draws.chain.copy()),
+            "draw": ("sample", draws.position.copy()),
+        }
         return xr.DataArray(draws.weights.copy(), coords, "sample", name="weights")
 
     @property
@@ -353,6 +368,44 @@ class Predictive:
 
         with naming(self._state.pmap.var_name):
             return distribution(self._state.ensemble)
+
+    def to_netcdf(
+        self,
+        path: str | PathLike[str],
+        *,
+        data: bool = True,
+        mode: Literal["portable", "rows", "model"] = "portable",
+    ) -> None:
+        """Write a NetCDF file that `from_netcdf` opens. It never holds the observed outcomes.
+
+        The write is atomic: a failure leaves any earlier file at ``path`` whole.
+
+        Parameters
+        ----------
+        path : str or path
+            Where to write.
+        data : bool
+            Whether to include the covariates of the present rows. Without them the file is small
+            and can be shared, and answers only after `at`.
+        mode : {"portable", "rows", "model"}
+            A ``"portable"`` file answers at new data with no model code. Where the model has an
+            operation that cannot be stored, ``"rows"`` saves the predictive bound to its present
+            rows, and ``"model"`` saves it for ``from_netcdf(path, model=...)``.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> with pm.Model():
+        ...     _ = pm.Normal("y", pm.Flat("b") * pm.Data("x", [1.0]), 1, observed=[0.0])
+        ...     truth = pp.truth({"b": 2.0})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     truth.to_netcdf(f"{folder}/y.nc")
+        ...     pp.from_netcdf(f"{folder}/y.nc").at({"x": [3.0]}).mean().values
+        array([6.])
+        """
+        from pymc_predictive.predictive.storage.writing import write
+
+        write(self._state, path, data=data, mode=mode)
 
 
 def state_of(predictive: Any) -> State:

@@ -86,8 +86,14 @@ def _fits(source: Ensemble, family: Family, rows: Rows = None) -> bool:
     rows = np.arange(min(marginal.size, _SAMPLED_ROWS)) if rows is None else rows
     lower, upper = ScalarView(marginal).bounds(rows)
     if family.support in ("bounded count", "category"):
-        held = family.fixed.get("n", np.inf) if "p" not in family.fixed or family.structural else family.fixed["p"].shape[-1] - 1
-        return bool((lower >= 0).all() and np.isfinite(upper).all() and upper.max(initial=0) <= np.max(held))
+        held = (
+            family.fixed.get("n", np.inf)
+            if "p" not in family.fixed or family.structural
+            else family.fixed["p"].shape[-1] - 1
+        )
+        return bool(
+            (lower >= 0).all() and np.isfinite(upper).all() and upper.max(initial=0) <= np.max(held)
+        )
     least, greatest = family.bounds()
     return bool((lower >= least).all() and (upper <= greatest).all())
 
@@ -95,12 +101,16 @@ def _fits(source: Ensemble, family: Family, rows: Rows = None) -> bool:
 def project(source: Ensemble, target: Family, name: str, rows: Rows = None) -> Params:
     """The extended plugin's parameters at these flat rows."""
     if type(target) is not type(source.law.event_family) or source.law.joint_ndim:
-        everywhere = None if source.law.joint_ndim else np.arange(source.size) if rows is None else rows
+        everywhere = (
+            None if source.law.joint_ndim else np.arange(source.size) if rows is None else rows
+        )
         if not _fits(source, target, everywhere):
             raise PredictiveError(f"At some rows, the support of {target!r} does not fit {name!r}.")
     params = source.project(target, rows)
     if params is None:
-        params = _from_density(source, target, name, np.arange(source.size) if rows is None else rows)
+        params = _from_density(
+            source, target, name, np.arange(source.size) if rows is None else rows
+        )
     if not all(np.isfinite(x).all() for x in params.values()):
         raise _diverges(source, target, name)
     return params
@@ -139,12 +149,16 @@ def _from_density(source: Ensemble, target: Family, name: str, rows: np.ndarray)
 
     def statistic(at: np.ndarray, y: np.ndarray, logp: np.ndarray) -> np.ndarray:
         own = restricted(target, source.shape, at)
-        return np.swapaxes(own.statistic(y.T, **(structural if family.support == "category" else {})), 0, 1)
+        return np.swapaxes(
+            own.statistic(y.T, **(structural if family.support == "category" else {})), 0, 1
+        )
 
     return family.from_expectation(expectation(view, rows, statistic)[0])
 
 
-def _of_vector(source: Ensemble, family: Family, name: str, rows: np.ndarray, structural: Params) -> Params:
+def _of_vector(
+    source: Ensemble, family: Family, name: str, rows: np.ndarray, structural: Params
+) -> Params:
     law = source.law
     mean, var, cov = map(law.formula, ("mean", "var", "cov"))
     found = source.moments(rows)
@@ -153,7 +167,11 @@ def _of_vector(source: Ensemble, family: Family, name: str, rows: np.ndarray, st
     params = None if found is None else family.from_moments(*found, **structural)
     if params is None and mean is not None and (law.joint_ndim or cov is not None):
         # A normal law with the same first two moments has the same projection.
-        twin = (families.Normal(), {"mu": mean, "sigma": np.sqrt(var)}) if law.joint_ndim else (families.MvNormal(), {"mu": mean, "cov": cov})
+        twin = (
+            (families.Normal(), {"mu": mean, "sigma": np.sqrt(var)})
+            if law.joint_ndim
+            else (families.MvNormal(), {"mu": mean, "cov": cov})
+        )
         normal = replace(law, family=twin[0], params=twin[1], formulas={})
         params = replace(source, law=normal).project(family, rows)
     if params is None:

@@ -48,7 +48,11 @@ class Relabelling:
         return self.positions < 0
 
     def _refusal(self, cause: str) -> PredictiveError:
-        task = f"predict the unseen groups {self.labels[self.unseen][:5].tolist()}" if self.unseen.any() else "match the labels"
+        task = (
+            f"predict the unseen groups {self.labels[self.unseen][:5].tolist()}"
+            if self.unseen.any()
+            else "match the labels"
+        )
         return PredictiveError(f"Cannot {task} of {self.dim!r}: {cause}.")
 
     @cached_property
@@ -64,7 +68,9 @@ class Relabelling:
             if latent.name in self.extended:
                 prior = "it has unseen groups along two dims at once"
             if isinstance(prior, str):
-                raise self._refusal(f"{latent.name!r} has no population to draw from, since {prior}")
+                raise self._refusal(
+                    f"{latent.name!r} has no population to draw from, since {prior}"
+                )
             found[latent] = prior
             stack.extend(variables([prior], "latent").values())
         return found
@@ -79,7 +85,12 @@ class Relabelling:
     def members(self) -> Origins:
         """Every input axis that runs along the groups: named so, or used alongside one that is."""
         axes = self.axes
-        leaves = ((x, a) for x in axes.nodes if x.op == "input" and x.kind != "value" for a in range(x.ndim))
+        leaves = (
+            (x, a)
+            for x in axes.nodes
+            if x.op == "input" and x.kind != "value"
+            for a in range(x.ndim)
+        )
         members = {origin for origin in leaves if self.pmap.dim_of(origin) == self.dim}
         links = [frozenset().union(*(axes[axis] for axis in tie)) for tie in axes.ties]
         by_index: dict[Node, Origins] = {}
@@ -134,7 +145,9 @@ class Relabelling:
     def _check_separable(self) -> None:
         """Reordering the inputs is right only if no group's value depends on the others."""
         for node in self.axes.nodes:
-            coupled = self.axes.lost(node).union(*(self.axes[axis] for axis in self.axes.mixed(node)))
+            coupled = self.axes.lost(node).union(
+                *(self.axes[axis] for axis in self.axes.mixed(node))
+            )
             if node.op == "contract" and any(self._is_design(x) for x in coupled & self.members):
                 continue
             if coupled & self.members and node.op not in ("zeros", "arange"):
@@ -144,7 +157,9 @@ class Relabelling:
                 )
         for _, index in self.gathers:
             if not self._follows_labels(index):
-                raise self._refusal(f"the index {data_read([index])} that refers to them was not given")
+                raise self._refusal(
+                    f"the index {data_read([index])} that refers to them was not given"
+                )
 
     def _is_design(self, origin: Axis) -> bool:
         """Whether this is the column axis of a given matrix, as with one-hot groups."""
@@ -182,7 +197,9 @@ class Relabelling:
             if len(along[node]) > 1:
                 raise self._refusal(f"{node.name!r} couples the groups")
             self.extended.add(node.name)
-            mask = build.shuffle(constant(self.unseen), [0 if a in along[node] else -1 for a in range(node.ndim)])
+            mask = build.shuffle(
+                constant(self.unseen), [0 if a in along[node] else -1 for a in range(node.ndim)]
+            )
             return np.where(mask, rewrite([self.priors[node]], reorder)[0], seen)
 
         return self.law.replaced(lambda nodes: rewrite(nodes, reorder))
@@ -202,8 +219,14 @@ class Relabelling:
             return None
         rows = axes[law.anchored, 0]
         for node in axes.nodes:
-            if axes.lost(node) & self.members or any(axes[axis] & rows for axis in axes.mixed(node)):
+            if axes.lost(node) & self.members or any(
+                axes[axis] & rows for axis in axes.mixed(node)
+            ):
                 return None
         indexes = [index for _, index in self.gathers]
-        aligned = all(x.ndim == 1 and reads_data(x) and axes[x, 0] and axes[x, 0] <= rows for x in indexes)
-        return indexes if aligned and not any(axes[axis] & rows for axis, _ in axes.gathers) else None
+        aligned = all(
+            x.ndim == 1 and reads_data(x) and axes[x, 0] and axes[x, 0] <= rows for x in indexes
+        )
+        return (
+            indexes if aligned and not any(axes[axis] & rows for axis, _ in axes.gathers) else None
+        )

@@ -33,7 +33,9 @@ class Space:
     backward: Mapping[str, Node]
     evaluator: Evaluator
 
-    def _evaluate(self, nodes: Mapping[str, Node], values: Mapping[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
+    def _evaluate(
+        self, nodes: Mapping[str, Node], values: Mapping[str, np.ndarray], count: int
+    ) -> dict[str, np.ndarray]:
         base = self.evaluator
         return replace(base, draws=Draws.independent(values, count)).by_draw(nodes)
 
@@ -64,9 +66,16 @@ class Space:
 
         def points(z: np.ndarray) -> Draws:
             count, vectors = z.shape[1], np.split(flat[:, [best]] + stretch(z), splits)
-            values = {name: np.broadcast_to(x, (*x.shape[:-1], count)) for name, x in start.values.items()}
-            given = {f"{k}::free": v.reshape(*free[k].shape[:-1], count) for k, v in zip(free, vectors, strict=True)}
-            return Draws.independent(values | self._evaluate(self.backward, values | given, count), count)
+            values = {
+                name: np.broadcast_to(x, (*x.shape[:-1], count)) for name, x in start.values.items()
+            }
+            given = {
+                f"{k}::free": v.reshape(*free[k].shape[:-1], count)
+                for k, v in zip(free, vectors, strict=True)
+            }
+            return Draws.independent(
+                values | self._evaluate(self.backward, values | given, count), count
+            )
 
         found = _descend(lambda z: objective(points(z)), len(flat), what)
         return points(found[:, None])
@@ -75,7 +84,9 @@ class Space:
 def _metric(flat: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """The map from whitened steps to steps in the unconstrained space."""
     scale = flat.std(axis=1, keepdims=True)
-    scale = np.where(scale > 1e-12 * np.abs(flat[:, :1]), scale, 0.1 * np.maximum(np.abs(flat[:, :1]), 1))
+    scale = np.where(
+        scale > 1e-12 * np.abs(flat[:, :1]), scale, 0.1 * np.maximum(np.abs(flat[:, :1]), 1)
+    )
     size, count = flat.shape
     if size > min(_DENSE_METRIC, count // 4):
         return lambda z: scale * z
@@ -104,9 +115,19 @@ def _descend(objective: Callable[[np.ndarray], np.ndarray], size: int, what: str
 
     first = float(objective(np.zeros((size, 1)))[0])
     if not np.isfinite(first):
-        raise PredictiveError(f'The objective of {what} is not finite at any draw. Use point="mean".')
-    options = {"maxiter": _ITERATIONS, "maxfun": 2 * _ITERATIONS, "gtol": 1e-8, "ftol": 1e-15, "maxcor": 30}
-    result = minimize(value_and_gradient, np.zeros(size), jac=True, method="L-BFGS-B", options=options)
+        raise PredictiveError(
+            f'The objective of {what} is not finite at any draw. Use point="mean".'
+        )
+    options = {
+        "maxiter": _ITERATIONS,
+        "maxfun": 2 * _ITERATIONS,
+        "gtol": 1e-8,
+        "ftol": 1e-15,
+        "maxcor": 30,
+    }
+    result = minimize(
+        value_and_gradient, np.zeros(size), jac=True, method="L-BFGS-B", options=options
+    )
     if np.abs(result.jac).max() > 0.1 + 1e-3 * abs(result.fun):
         raise PredictiveError(
             f"The search for {what} did not converge. There may be no such point, as when a group "

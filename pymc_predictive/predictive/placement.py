@@ -35,7 +35,9 @@ class Placement:
         labels = row_labels | labels
         if self.data:
             # Containers given earlier belong to the earlier rows and labels.
-            if stale := [name for name in self.data if name not in arrays and groups.keys() & labels.keys()]:
+            if stale := [
+                name for name in self.data if name not in arrays and groups.keys() & labels.keys()
+            ]:
                 raise PredictiveError(f"New group labels need new values for {stale} too.")
             relabelled = _members(pmap, labels, arrays)
             moved = moved_axes(pmap, {**pmap.data, **self.data}, arrays, relabelled)
@@ -128,7 +130,9 @@ def _check_priors(pmap: ParameterMap, at: Placement, relabellings: list[Relabell
         # An index into relabelled groups is compared by the labels that it points to.
         for relabelling in (r for r in relabellings if r.is_indexed_in_a_prior_by(name)):
             valid = (new >= 0) & (new < len(relabelling.labels)) & (new == np.floor(new))
-            new = np.where(valid, relabelling.positions[np.where(valid, new, 0).astype(int)], np.nan)
+            new = np.where(
+                valid, relabelling.positions[np.where(valid, new, 0).astype(int)], np.nan
+            )
         for relabelling in relabellings:
             for axis, dim in enumerate(pmap.variable_dims[name]):
                 if dim == relabelling.dim and new.shape[axis] == len(relabelling.labels):

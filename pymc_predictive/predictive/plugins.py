@@ -16,13 +16,17 @@ from pymc_predictive.program.node import variables
 _UNDETERMINED = 'point="{}" does not determine population parameters; use "mean" or the mixture'
 
 
-def _minimiser(reading: Reading, objective: Objective, names: list[str], weights: Any, what: str) -> Draws:
+def _minimiser(
+    reading: Reading, objective: Objective, names: list[str], weights: Any, what: str
+) -> Draws:
     """Optimise the continuous latents among ``names``. The others stay at the best draw."""
     graph = reading.graph
     forward, backward = transforms(graph, [x for x in names if "float" in graph.latents[x].dtype])
     # A transform's bounds may be other latents.
     names = list(dict.fromkeys([*names, *variables(forward.values(), "latent")]))
-    return Space(forward, backward, graph.evaluator).minimise(objective, reading.draws(names, weights), what)
+    return Space(forward, backward, graph.evaluator).minimise(
+        objective, reading.draws(names, weights), what
+    )
 
 
 def best(reading: Reading, state: State, weights: Any) -> State:

@@ -24,7 +24,13 @@ _PANEL_NODES = 6
 _PANEL_EDGES = np.array([-2.5, -1.5, -0.7, 0, 0.7, 1.5, 2.5])
 
 
-def _summed(mixture: Ensemble, draws: Draws, nodes: list[Node], terms: Callable[[Tile, list[np.ndarray]], np.ndarray], value: np.ndarray | None = None) -> np.ndarray:
+def _summed(
+    mixture: Ensemble,
+    draws: Draws,
+    nodes: list[Node],
+    terms: Callable[[Tile, list[np.ndarray]], np.ndarray],
+    value: np.ndarray | None = None,
+) -> np.ndarray:
     """Sum ``terms(tile, arrays)`` over rows for each draw; infinite where a draw is invalid."""
     evaluator = replace(mixture.evaluator, draws=draws)
     parts: dict[tuple[int, ...], np.ndarray] = {}
@@ -55,7 +61,9 @@ def kl_from_mixture(mixture: Ensemble, name: str) -> Objective:
     ours = extended.project(mixture, family, name)
 
     def terms(tile: Tile, arrays: list[np.ndarray]) -> np.ndarray:
-        theirs = {k: np.moveaxis(x[..., 0, :], -1, 0) for k, x in zip(law.params, arrays, strict=True)}
+        theirs = {
+            k: np.moveaxis(x[..., 0, :], -1, 0) for k, x in zip(law.params, arrays, strict=True)
+        }
         here = {k: x[tile.rows] for k, x in ours.items()}
         return divergence.kl(family, here, law.family, theirs).sum(axis=-1)
 
@@ -91,19 +99,32 @@ def _rule(view: ScalarView, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     growth = width * np.array([0.15, 0.5, 1.5, 6, 40])
     cuts = [edges, edges[:, :1] - growth, edges[:, -1:] + growth, view.breaks(rows)]
     # Panels shrink towards a bound, where the density may have a pole.
-    cuts += [end + (edges[:, 3:4] - end) * np.array([1e-5, 1e-3, 0.05]) for end in (lower, upper) if np.isfinite(end).all()]
+    cuts += [
+        end + (edges[:, 3:4] - end) * np.array([1e-5, 1e-3, 0.05])
+        for end in (lower, upper)
+        if np.isfinite(end).all()
+    ]
     joined = np.hstack(cuts)
-    edges = np.sort(np.clip(np.where(np.isfinite(joined), joined, edges[:, :1]), lower, upper), axis=1)
+    edges = np.sort(
+        np.clip(np.where(np.isfinite(joined), joined, edges[:, :1]), lower, upper), axis=1
+    )
     if view.discrete:
         y, steps = _integer_panels(edges)
     else:
         nodes, gauss = special.roots_legendre(_PANEL_NODES)
         half = np.diff(edges)[..., None] / 2
         atoms = view.atoms(rows)
-        y = np.hstack([(edges[:, :-1, None] + half * (1 + nodes)).reshape(len(rows), -1), np.nan_to_num(atoms, posinf=0, neginf=0)])
+        y = np.hstack(
+            [
+                (edges[:, :-1, None] + half * (1 + nodes)).reshape(len(rows), -1),
+                np.nan_to_num(atoms, posinf=0, neginf=0),
+            ]
+        )
         steps = np.hstack([(half * gauss).reshape(len(rows), -1), np.isfinite(atoms)])
     with np.errstate(all="ignore"):
-        weights = np.nan_to_num(np.where(steps > 0, steps * np.exp(view.logp(rows, y)), 0.0), posinf=0)
+        weights = np.nan_to_num(
+            np.where(steps > 0, steps * np.exp(view.logp(rows, y)), 0.0), posinf=0
+        )
     used = (weights > 1e-16).any(axis=0)
     return y[:, used], (weights / weights.sum(axis=1, keepdims=True))[:, used]
 
@@ -116,7 +137,9 @@ def _integer_panels(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     starts = edges[:, :-1, None] + np.floor(lengths * share)
     steps = np.diff(starts).reshape(len(edges), -1)
     y = np.floor(starts[..., :-1].reshape(steps.shape) + (steps - 1).clip(0) / 2)
-    order = np.argsort(steps == 0, axis=1, kind="stable")[:, : np.count_nonzero(steps, axis=1).max()]
+    order = np.argsort(steps == 0, axis=1, kind="stable")[
+        :, : np.count_nonzero(steps, axis=1).max()
+    ]
     return np.take_along_axis(y, order, 1), np.take_along_axis(steps, order, 1)
 
 

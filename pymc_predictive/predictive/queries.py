@@ -45,6 +45,10 @@ def logp(ensemble: Ensemble, value: np.ndarray, rows: Rows = None) -> np.ndarray
             return result
     event = tuple(range(1, value.ndim - 1))
     result[np.isinf(value).any(axis=event)] = -np.inf
+    if not event and np.isnan(result).any():
+        # A formula can give NaN at the edge of its support, or beyond it.
+        lower, upper = ScalarView(ensemble).bounds(np.arange(len(value)) if rows is None else rows)
+        result[np.isnan(result) & ((value <= lower[:, None]) | (value >= upper[:, None]))] = -np.inf
     return _defined(result, np.isnan(value).any(axis=event), rows, "log density")
 
 

@@ -1,16 +1,14 @@
 """From the user's model and trace to a state at the training rows."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import pymc as pm
 import xarray as xr
 
 from pymc_predictive.bridge import trace as traces
-from pymc_predictive.bridge.graph import ModelGraph
+from pymc_predictive.bridge.graph import ModelGraph, graph_of
 from pymc_predictive.bridge.model import EventDims, read_map
 from pymc_predictive.errors import PredictiveError
 from pymc_predictive.families.low_rank_normal import LowRankNormal
@@ -27,8 +25,8 @@ class Reading:
     var_name: str | None
     event_dims: EventDims
     posterior: xr.Dataset
-    present: tuple[Mapping[str, np.ndarray], Mapping[str, pd.Index]]
-    """The model's data and coords, if they have been changed since."""
+    present: ModelGraph
+    """The model as it is now, which may be at other data."""
 
     @classmethod
     def of(cls, trace: Any, model: Any, var_name: str | None, event_dims: EventDims) -> "Reading":
@@ -39,16 +37,19 @@ class Reading:
                 "Pass the PyMC model as `model`, or call this inside `with model:`"
                 + ("." if model is None else f"; got a {type(model).__name__}.")
             )
-        graph = ModelGraph(model.root)
+        graph = graph_of(model.root)
         if trace is None:
-            return cls(graph, var_name, event_dims, xr.Dataset(), ({}, {}))
-        return cls(graph, var_name, event_dims, traces.posterior_of(trace), traces.rewind(graph, trace))
+            return cls(graph, var_name, event_dims, xr.Dataset(), graph)
+        posterior = traces.posterior_of(trace)
+        return cls(traces.rewind(graph, trace), var_name, event_dims, posterior, graph)
 
     def draws(self, names: Collection[str], weights: Any) -> Draws:
         """The trace's draws of these latents."""
         return traces.read_draws(self.posterior, self.graph, list(names), weights)
 
-    def _state(self, kind: Kind, available: Collection[str], draws: Callable[[Collection[str]], Draws]) -> State:
+    def _state(
+        self, kind: Kind, available: Collection[str], draws: Callable[[Collection[str]], Draws]
+    ) -> State:
         def read(low_rank: bool) -> State:
             pmap = read_map(self.graph, self.var_name, self.event_dims, available, low_rank)
             return State(kind, pmap, draws(pmap.latents))
@@ -82,17 +83,22 @@ class Reading:
         def draw(names: Collection[str]) -> Draws:
             if missing := [name for name in names if name not in given]:
                 raise PredictiveError(f"No value was given for the latent variables {missing}.")
-            return Draws.single({name: traces.aligned(given[name], graph, name, []) for name in names})
+            return Draws.single(
+                {name: traces.aligned(given[name], graph, name, []) for name in names}
+            )
 
         return self._state(kind, given, draw)
 
     def moved(self, state: State) -> State:
         """The state at the model's present data, if that is not what the trace was fitted to."""
-        data, coords = self.present
-        pmap = state.pmap
-        if all(np.array_equal(data.get(name, x), x, equal_nan=True) for name, x in pmap.data.items()):
+        data, coords, pmap = self.present.data, self.present.coords, state.pmap
+        if self.graph.rewound.isdisjoint(pmap.data):
             return state
-        return state.at({name: data[name] for name in pmap.data}, {dim: coords[dim] for dim in pmap.coords}, None)
+        return state.at(
+            {name: data[name] for name in pmap.data},
+            {dim: coords[dim] for dim in pmap.coords},
+            None,
+        )
 
 
 def without_populations(state: State, draws: Draws, reason: str) -> State:

@@ -14,14 +14,19 @@ from pymc_predictive.program.parameter_map import ParameterMap
 def describe(origins: Origins) -> str:
     """The variables that an axis comes from, for a message."""
     names = {
-        repr(node.name) if node.op == "input" else (node.op == "constant" and node.name) or "a constant array"
+        repr(node.name)
+        if node.op == "input"
+        else (node.op == "constant" and node.name) or "a constant array"
         for node, _ in origins
     }
     return ", ".join(sorted(names))
 
 
 def moved_axes(
-    pmap: ParameterMap, old: Mapping[str, np.ndarray], new: Mapping[str, np.ndarray], relabelled: Collection[Axis]
+    pmap: ParameterMap,
+    old: Mapping[str, np.ndarray],
+    new: Mapping[str, np.ndarray],
+    relabelled: Collection[Axis],
 ) -> set[Axis]:
     """The container axes along which the new data holds other rows than the old."""
     axes, outcome = pmap.law.axis_map, pmap.law.anchored
@@ -33,7 +38,9 @@ def moved_axes(
             origin = (pmap.containers[name], axis)
             if origin in relabelled or (n == before and axis != pmap.row_axes.get(name)):
                 continue
-            free = axis == pmap.row_axes.get(name) or any(origin in axes[outcome, a] for a in range(outcome.ndim))
+            free = axis == pmap.row_axes.get(name) or any(
+                origin in axes[outcome, a] for a in range(outcome.ndim)
+            )
             if not free or (origin[0].broadcast[axis] and n != 1):
                 raise PredictiveError(
                     f"{name!r} has shape {array.shape}, but its axis {axis} must keep the length "
@@ -48,13 +55,18 @@ def same(a: np.ndarray, b: np.ndarray) -> bool:
     return a is b or (a.shape == b.shape and np.array_equal(a, b, equal_nan=True))
 
 
-def check_moved(pmap: ParameterMap, moved: set[Axis], given: Collection[str], draws_shape: Mapping[str, tuple[int, ...]]) -> None:
+def check_moved(
+    pmap: ParameterMap,
+    moved: set[Axis],
+    given: Collection[str],
+    draws_shape: Mapping[str, tuple[int, ...]],
+) -> None:
     """Refuse if anything that belongs to the old rows would be combined with the new ones."""
     if not moved:
         return
     axes, outcome = pmap.law.axis_map, pmap.law.anchored
     changed = describe(frozenset(moved))
-    for node, lost in axes.losses:
+    for node, lost in sorted(axes.losses, key=lambda loss: not loss[0].varies & VALUE):
         if not moved.isdisjoint(lost):
             _refuse_reduction(pmap, node, describe(lost & moved))
     stale: set[Axis] = set()
@@ -122,13 +134,12 @@ def check_shapes(ensemble: Ensemble, changed: Collection[str]) -> None:
                 raise PredictiveError(
                     f"Inconsistent row counts or shapes: an axis has length {' but '.join(sides)}."
                 )
-        found = iter(evaluator.whole([x for pair in law.indexes for x in pair]))
     except PredictiveError:
         raise
     except ValueError as error:
         raise PredictiveError(f"The shapes of the data and the draws disagree: {error}") from error
-    for node, _ in law.indexes:
-        index, size = next(found), int(next(found))
+    for node, length in law.indexes:
+        index, size = evaluator.whole([node, length])
         names = data_read([node])
         # The model was fitted with whatever a negative index meant in its own data.
         least = -size if set(names).isdisjoint(changed) else 0
@@ -136,6 +147,6 @@ def check_shapes(ensemble: Ensemble, changed: Collection[str]) -> None:
         if bad.size:
             raise PredictiveError(
                 f"The index {', '.join(map(repr, names))} holds {bad.flat[0]:g}, which is out of "
-                f"range: it must be a whole number from 0 to {size - 1}. For an unseen group, give "
+                f"range: it must be a whole number from 0 to {size - 1:g}. For an unseen group, give "
                 "its label in coords and index that."
             )

@@ -98,6 +98,9 @@ class State:
                 f"{self.target!r} holds a parameter fixed row by row, which says nothing about new "
                 "rows. Fix it at one value."
             )
+        if self.pmap.front_end is not None and data is not None:
+            data, found = self.pmap.front_end(data)
+            coords = {**found, **(coords or {})}
         placement = self.placement.updated(self.pmap, self.draws, data, coords)
         placement = placement if seed is None else replace(placement, seed=seed)
         return replace(self, placement=placement).checked()
@@ -105,4 +108,6 @@ class State:
     def parameters(self) -> Params:
         """A single member's parameters, with the batch shape."""
         ensemble = self.ensemble
-        return {k: np.reshape(x, ensemble.shape + x.shape[1:]) for k, x in ensemble.parameters().items()}
+        return {
+            k: np.reshape(x, ensemble.shape + x.shape[1:]) for k, x in ensemble.parameters().items()
+        }

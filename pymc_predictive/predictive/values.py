@@ -29,7 +29,11 @@ def labelled(
         if dim in labels:
             index = labels[dim]
             nested = isinstance(index, pd.MultiIndex)
-            own = xr.Coordinates.from_pandas_multiindex(index, dim) if nested else xr.Coordinates({dim: index.rename(dim)})
+            own = (
+                xr.Coordinates.from_pandas_multiindex(index, dim)
+                if nested
+                else xr.Coordinates({dim: index.rename(dim)})
+            )
             coords = coords.assign(own) if coords else own
     return xr.DataArray(xr.Variable(wanted, array), coords or None, name=name)
 
@@ -65,12 +69,18 @@ class Query:
         return labelled(shaped, list(self.sizes), self.labels, name, self.order)
 
 
-def _name_axes(state: State, value: Any) -> tuple[np.ndarray, list[Hashable], dict[Hashable, pd.Index]]:
+def _name_axes(
+    state: State, value: Any
+) -> tuple[np.ndarray, list[Hashable], dict[Hashable, pd.Index]]:
     """The value's numbers, dims and labels. Plain arrays line up from the right."""
     order, event = state.pmap.order, state.event_dims
     array = as_floats(value, "The value")
     if isinstance(value, xr.DataArray) and set(event) <= set(value.dims):
-        return array, list(value.dims), {d: value.indexes[d] for d in value.dims if d in value.indexes}
+        return (
+            array,
+            list(value.dims),
+            {d: value.indexes[d] for d in value.dims if d in value.indexes},
+        )
     extra = [f"value_dim_{k}" for k in range(array.ndim - len(order))]
     dims: list[Hashable] = [*extra, *order[max(len(order) - array.ndim, 0) :]]
     if isinstance(value, xr.DataArray) or not set(event) <= set(dims):
@@ -80,7 +90,11 @@ def _name_axes(state: State, value: Any) -> tuple[np.ndarray, list[Hashable], di
         )
     # A DataFrame's columns are matched by name if they are the model's own labels.
     if isinstance(value, pd.DataFrame) and (ours := state.labels.get(str(dims[1]))) is not None:
-        if len(ours) == value.shape[1] and value.columns.is_unique and ours.isin(value.columns).all():
+        if (
+            len(ours) == value.shape[1]
+            and value.columns.is_unique
+            and ours.isin(value.columns).all()
+        ):
             array = array[:, value.columns.get_indexer(ours)]
     return array, dims, {}
 
@@ -93,7 +107,11 @@ def query(state: State, value: Any) -> Query:
     labels: dict[Hashable, pd.Index] = {**state.labels, **given}
     picks: dict[Hashable, np.ndarray] = {}
     for dim, n in ours.items():
-        picked = positions_by_label(state.labels[dim], given[dim], dim) if dim in given and dim in state.labels else None
+        picked = (
+            positions_by_label(state.labels[dim], given[dim], dim)
+            if dim in given and dim in state.labels
+            else None
+        )
         m = theirs.get(dim, 1)
         if m != n and (dim in state.event_dims or (picked is None and 1 not in (m, n))):
             raise PredictiveError(
@@ -111,7 +129,9 @@ def query(state: State, value: Any) -> Query:
         elif m != n and dim not in state.labels:
             labels.pop(dim, None)
 
-    sizes: dict[Hashable, int] = {dim: len(picks[dim]) if dim in picks else ours[dim] for dim in state.batch_dims}
+    sizes: dict[Hashable, int] = {
+        dim: len(picks[dim]) if dim in picks else ours[dim] for dim in state.batch_dims
+    }
     rows = None
     if picks:
         grid = np.ix_(*(picks.get(dim, np.arange(n)) for dim, n in sizes.items()))

@@ -38,7 +38,9 @@ class AxisMap:
             if node.op == "length":
                 self._measured[node] = self[node.inputs[0], node.attrs[0]]
             elif all(node.broadcast):
-                self._measured[node] = _NONE.union(*(self._measured.get(x, ()) for x in node.inputs))
+                self._measured[node] = _NONE.union(
+                    *(self._measured.get(x, ()) for x in node.inputs)
+                )
 
     def __getitem__(self, axis: Axis) -> Origins:
         return self._origins[axis[0]][axis[1]]

@@ -49,8 +49,8 @@ def expand(x: Node, axes: Iterable[int]) -> Node:
 
 def unpad(x: Node) -> Node:
     """Drop the leading axes that ``pad`` added."""
-    if x.op == "constant" and x.array.size == 1:
-        return constant(x.array.reshape(()))
+    if (value := scalar(x)) is not None:
+        return constant(bool(value) if x.boolean else value)
     if x.op != "shuffle":
         return x
     lead = next((k for k, axis in enumerate(x.attrs[0]) if axis >= 0), x.ndim)
@@ -163,7 +163,11 @@ def _apply(op: str, args: list[Node]) -> Node:
         gathers = x.op == "take" and x.inputs[0].varies == DRAW
         if x.op == "shuffle" or gathers:
             inner = elementwise(op, *(x.inputs[0] if arg is x else arg for arg in args))
-            return make("take", [inner, *x.inputs[1:]], *x.attrs) if gathers else shuffle(inner, *x.attrs)
+            return (
+                make("take", [inner, *x.inputs[1:]], *x.attrs)
+                if gathers
+                else shuffle(inner, *x.attrs)
+            )
     better = simplified(op, args)
     if better is None:
         return make(op, args)
@@ -199,7 +203,12 @@ def contract(
     """A two-operand einsum with integer labels."""
     first, second, output = tuple(first), tuple(second), tuple(output)
     a, b = as_float(a), as_float(b)
-    wide = {k for x, own in ((a, first), (b, second)) for k, one in zip(own, x.broadcast, strict=True) if not one}
+    wide = {
+        k
+        for x, own in ((a, first), (b, second))
+        for k, one in zip(own, x.broadcast, strict=True)
+        if not one
+    }
     if wide <= set(output):
         a, b = (
             shuffle(x, [own.index(k) if k in own else -1 for k in output])

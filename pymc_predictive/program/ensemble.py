@@ -97,7 +97,13 @@ class Ensemble:
                 continue
             shape = tuple(map(int, self.evaluator.whole(build.shape(violation))))
 
-            def check(block: Block, tile: Tile, arrays: list[np.ndarray], x: Node = violation, text: str = text) -> None:
+            def check(
+                block: Block,
+                tile: Tile,
+                arrays: list[np.ndarray],
+                x: Node = violation,
+                text: str = text,
+            ) -> None:
                 if arrays[0].any():
                     names = [*variables([x], "latent"), *data_read([x])]
                     raise PredictiveError(
@@ -132,7 +138,9 @@ class Ensemble:
         for chosen, blocks in ((~self.exposed[rows], None), (self.exposed[rows], nodes)):
             at = np.flatnonzero(chosen)
 
-            def placed(block: Block, tile: Tile, arrays: list[np.ndarray], at: np.ndarray = at) -> None:
+            def placed(
+                block: Block, tile: Tile, arrays: list[np.ndarray], at: np.ndarray = at
+            ) -> None:
                 consume(block, tile._replace(rows=at[tile.rows]), arrays)
 
             part = None if value is None else value[at]
@@ -162,7 +170,9 @@ class Ensemble:
             out = np.log(self._averaged(linear, value, rows, log=False))
         lost = np.flatnonzero((out < _UNDERFLOW).any(axis=1))
         if lost.size:
-            out[lost] = self._averaged(node, value[lost], lost if rows is None else rows[lost], True)
+            out[lost] = self._averaged(
+                node, value[lost], lost if rows is None else rows[lost], True
+            )
         return out
 
     def log_by_draw(self, name: str, value: np.ndarray, rows: Rows = None) -> np.ndarray:
@@ -199,9 +209,14 @@ class Ensemble:
 
         def step(block: Block, tile: Tile, arrays: list[np.ndarray]) -> None:
             mass, at = block.weights.sum(), flat[tile.rows]
-            parts = first([np.moveaxis(x[..., 0, :], -1, 0) for x in arrays], block.weights / mass, at)
+            parts = first(
+                [np.moveaxis(x[..., 0, :], -1, 0) for x in arrays], block.weights / mass, at
+            )
             if block.before:
-                pairs = [np.stack(np.broadcast_arrays(results[k][tile.rows], x)) for k, x in enumerate(parts)]
+                pairs = [
+                    np.stack(np.broadcast_arrays(results[k][tile.rows], x))
+                    for k, x in enumerate(parts)
+                ]
                 parts = merge(pairs, np.array([block.before, mass]) / (block.before + mass), at)
             for k, x in enumerate(parts):
                 if k not in results:

@@ -116,10 +116,14 @@ class Evaluator:
 
         def keep(block: Block, tile: Tile, arrays: list[np.ndarray]) -> None:
             count = len(block.weights)
-            parts.append([np.broadcast_to(x[0, ..., 0, :], (*x.shape[1:-2], count)) for x in arrays])
+            parts.append(
+                [np.broadcast_to(x[0, ..., 0, :], (*x.shape[1:-2], count)) for x in arrays]
+            )
 
         self.sweep(list(nodes.values()), (), keep)
-        return {name: np.concatenate([part[k] for part in parts], -1) for k, name in enumerate(nodes)}
+        return {
+            name: np.concatenate([part[k] for part in parts], -1) for k, name in enumerate(nodes)
+        }
 
     def _widths(self, plan: Plan, batch_ndim: int, value: np.ndarray | None) -> tuple[int, int]:
         """The largest array per draw in a block, and per row, value and draw in a tile."""
@@ -189,14 +193,21 @@ class Evaluator:
         if work >= COMPILED_WORK and size >= _FEWEST_COMPILED_DRAWS:
             plan = self.plan(outputs, ndim, fused=min(n_values, 2))
             budget = _FUSED_TILE
-        points = max(budget // (size * per_point), min(_GEMM_ROWS, _BLOCK // (4 * size * per_point)), 1)
+        points = max(
+            budget // (size * per_point), min(_GEMM_ROWS, _BLOCK // (4 * size * per_point)), 1
+        )
         tiles = list(_tiles(shape, rows, n_values, points))
 
         with workers(work >= _PARALLEL_WORK and len(tiles) > 1) as team, np.errstate(all="ignore"):
             for b, block in enumerate(parts):
                 hoisted = self._hoist(plan, Context(block, seed=[seed, b]))
 
-                def one(item: tuple[int, Tile], b: int = b, block: Block = block, hoisted: Values = hoisted) -> None:
+                def one(
+                    item: tuple[int, Tile],
+                    b: int = b,
+                    block: Block = block,
+                    hoisted: Values = hoisted,
+                ) -> None:
                     k, where = item
                     context = Context(block, where.selection, [seed, b, k + 1])
                     consume(block, where, _run_tile(plan, dict(hoisted), context, where, value)[0])

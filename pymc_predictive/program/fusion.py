@@ -40,7 +40,9 @@ class Kernel:
                 tables.add(position)
                 next(remaining)
         most = max(n for k, n in enumerate(ndims) if k not in tables)
-        inputs = [(most,) if k in tables else tuple(range(most - n, most)) for k, n in enumerate(ndims)]
+        inputs = [
+            (most,) if k in tables else tuple(range(most - n, most)) for k, n in enumerate(ndims)
+        ]
         return Signature(tuple(inputs), tuple(range(most)))
 
     def run(self, arrays: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
@@ -121,7 +123,9 @@ def _assemble(members: list[Node], users: dict[Node, list[Node]]) -> tuple[Kerne
     code, used = [], len(operands)
     for node, (op, inputs) in steps.items():
         register[node], used = (free.pop(), used) if free else (used, used + 1)
-        code.append([INSTRUCTIONS.index(op), register[node], *(register[x] for x in inputs), 0, 0][:5])
+        code.append(
+            [INSTRUCTIONS.index(op), register[node], *(register[x] for x in inputs), 0, 0][:5]
+        )
         free += [register[x] for x in dict.fromkeys(inputs) if x in steps and last_use[x] is node]
     gathered = tuple(map(_is_lookup, operands))
     flat = [y for x in operands for y in (x.inputs if _is_lookup(x) else [x])]

@@ -59,7 +59,9 @@ def _sliced(x: Node, axis: int, key: slice) -> Node:
     if x.op == "join" and x.attrs[0] == axis and x.ndim == 1:
         # Shapes are vectors of scalars, and their slices must stay so.
         values = [None if limit is None else scalar(build.as_node(limit)) for limit in limits]
-        if all(part.broadcast[0] for part in x.inputs) and sum(v is not None for v in values) == len(nodes):
+        if all(part.broadcast[0] for part in x.inputs) and sum(
+            v is not None for v in values
+        ) == len(nodes):
             parts = x.inputs[slice(*(None if v is None else int(v) for v in values))]
             return build.join(parts, 0) if parts else constant([])
     return make("slice", [x, *nodes], axis, present)

@@ -236,7 +236,9 @@ def _run(
                     part = _weighted_sum(home[-1], w, n)
                 total += part
         if mode != STORE:
-            out[position, 0] = total if mode == SUM else np.log(total) + (shift if shift > -np.inf else 0.0)
+            out[position, 0] = (
+                total if mode == SUM else np.log(total) + (shift if shift > -np.inf else 0.0)
+            )
     # The last use of the array, which keeps it alive while only its address is held.
     storage[0] = 0.0
 
@@ -269,7 +271,10 @@ def launch(
             0 if index is None else index.ctypes.data,
             x.strides[0],
             *[0] * (len(shape) + 1 - steps.ndim),
-            *(stride if n > 1 else 0 for n, stride in zip(steps.shape[:-1], steps.strides, strict=False)),
+            *(
+                stride if n > 1 else 0
+                for n, stride in zip(steps.shape[:-1], steps.strides, strict=False)
+            ),
         ]
         for (x, index), steps in zip(operands, walked, strict=True)
     ]

@@ -111,7 +111,9 @@ class Law:
     def full_params(self) -> dict[str, Node]:
         """The parameters, broadcast over the axes that are predicted jointly."""
         joint = range(self.batch_ndim, self.batch_ndim + self.joint_ndim)
-        return {k: build.fill(x, {a: self.rulers[a] for a in joint}) for k, x in self.params.items()}
+        return {
+            k: build.fill(x, {a: self.rulers[a] for a in joint}) for k, x in self.params.items()
+        }
 
     def formula(self, name: str) -> Node | None:
         """One of the formulas, element by element along joint axes; None if there is none."""

@@ -60,7 +60,11 @@ def contract(
         return prod(size[k] for k in labels)
 
     narrow = not left or not right or count(left + summed + right) < _SMALL_PRODUCT
-    if not summed or any(k not in in_a or k not in in_b for k in summed) or (_DRAW in in_a and narrow):
+    if (
+        not summed
+        or any(k not in in_a or k not in in_b for k in summed)
+        or (_DRAW in in_a and narrow)
+    ):
         out = np.einsum(a, list(in_a), b, list(in_b), kept)
     else:
         if _DRAW in right:

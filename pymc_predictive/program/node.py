@@ -177,7 +177,9 @@ def data_read(outputs: Iterable[Node]) -> list[str]:
     return [node.name for node in nodes if node.kind == "data"]
 
 
-def rewrite(outputs: Sequence[Node], change: Callable[[Node, list[Node]], Node | None]) -> list[Node]:
+def rewrite(
+    outputs: Sequence[Node], change: Callable[[Node, list[Node]], Node | None]
+) -> list[Node]:
     """Rebuild a graph from its inputs up; ``change(old node, new inputs)`` may replace a node."""
     new: dict[Node, Node] = {}
     for node in toposort(outputs):

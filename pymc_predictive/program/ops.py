@@ -221,7 +221,9 @@ def _reshape_signature(ndims: Labels, ones: tuple[bool, ...]) -> Signature:
 def _matrix_signature(ndims: Labels, name: str) -> Signature:
     lead = _axes(ndims[0] - 2)
     square = (*lead, len(lead), len(lead))
-    return Signature((square,), square if MATRIX_FUNCTIONS[name][1] else lead, frozenset(square[-1:]))
+    return Signature(
+        (square,), square if MATRIX_FUNCTIONS[name][1] else lead, frozenset(square[-1:])
+    )
 
 
 def _diagonal(arrays: Arrays) -> np.ndarray:

@@ -1,8 +1,9 @@
 """Everything that a predictive keeps of its model."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -49,6 +50,8 @@ class ParameterMap:
     """Observed variables that feed this one, each with the container of its values."""
     replicated: bool = False
     """Whether the observed variable has axes that were dropped as replicates."""
+    front_end: Callable[[Any], tuple[Mapping[str, Any], Mapping[str, Any]]] | None = None
+    """Turns what users give to ``at`` into data and coords, as a Bambi formula does."""
 
     @property
     def nodes(self) -> list[Node]:
@@ -82,7 +85,9 @@ class ParameterMap:
         labels = self.coords.get(dim or "")
         if labels is None:
             return False
-        alone = self.dims[: self.law.batch_ndim + self.law.joint_ndim] == (dim,) and not self.replicated
+        alone = (
+            self.dims[: self.law.batch_ndim + self.law.joint_ndim] == (dim,) and not self.replicated
+        )
         return not alone or labels.inferred_type == "string"
 
     @cached_property

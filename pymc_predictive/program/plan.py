@@ -52,7 +52,9 @@ _CONTEXTUAL = {
     "tile": _tile,
     "random": _random,
     "noise": _noise,
-    "opaque_random": lambda context, arrays, op: op.run(arrays, context.rng, len(context.block.weights)),
+    "opaque_random": lambda context, arrays, op: op.run(
+        arrays, context.rng, len(context.block.weights)
+    ),
     "average": lambda context, arrays, log: average(arrays[0], context.block.weights, log),
     "kernel": lambda context, arrays, kernel: kernel.run(arrays, context.block.weights),
 }

@@ -89,7 +89,9 @@ class ScalarView:
             return self.ensemble.sample(self.ensemble.choose(_LANDMARKS, rng), rng, rows)
         cuts = self.breaks(rows)
         cuts = np.sort(np.where(np.isfinite(cuts), cuts, 0.0), axis=1)
-        points = np.hstack([np.tile(_MAGNITUDES, (len(rows), 1)), cuts, cuts[:, 1:] - np.diff(cuts) / 2])
+        points = np.hstack(
+            [np.tile(_MAGNITUDES, (len(rows), 1)), cuts, cuts[:, 1:] - np.diff(cuts) / 2]
+        )
         points = np.rint(points) if self.discrete else points
         logp = np.nan_to_num(self.logp(rows, points), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
         # Density times distance from zero favours the bulk over a pole.

@@ -55,8 +55,6 @@ def test_refusals_name_the_variable(name):
 def last_row(name):
     """The predictive of the last row alone."""
     _, y, mix = case(name)
-    if name == "Interpolated":
-        return mix, y
     if name == "Censored Weibull":
         model = pm.Model()
         with model:
@@ -74,13 +72,20 @@ def expect(mix, function, lower, upper, atoms):
         return np.exp(mix.logp(y.reshape(-1, 1)).values.reshape(y.shape)) * function(y)
 
     cuts = np.unique(np.clip([lower, upper, *atoms, *np.linspace(-4, 4, 33), *KINKS], lower, upper))
-    total = integrate.tanhsinh(integrand, cuts[:-1], cuts[1:], atol=1e-12, rtol=1e-10).integral.sum()
+    total = integrate.tanhsinh(
+        integrand, cuts[:-1], cuts[1:], atol=1e-12, rtol=1e-10
+    ).integral.sum()
     return total + sum(integrand(np.array([a]))[0] for a in atoms if lower <= a <= upper)
 
 
 _M = (DRAWS["a"] + 0.9 * DRAWS["b"]).values.ravel()
 KINKS = [*_M, *(_M - 3), *np.tanh(_M), *(2 + DRAWS["s"].values.ravel()), -np.pi, np.pi]
-ATOMS = {"Censored": [-0.5, 1.0], "Censored Weibull": [2.0], "HurdleGamma": [0.0], "HurdleLogNormal": [0.0]}
+ATOMS = {
+    "Censored": [-0.5, 1.0],
+    "Censored Weibull": [2.0],
+    "HurdleGamma": [0.0],
+    "HurdleLogNormal": [0.0],
+}
 
 
 @pytest.mark.parametrize("name", catalogue.SCALAR)
@@ -122,7 +127,14 @@ def test_tails_quantiles_moments_and_draws_follow_from_the_density(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["Dirichlet", "DirichletMultinomial", "Mixture of vectors", "Multinomial", "MvNormal", "MvStudentT"],
+    [
+        "Dirichlet",
+        "DirichletMultinomial",
+        "Mixture of vectors",
+        "Multinomial",
+        "MvNormal",
+        "MvStudentT",
+    ],
 )
 def test_draws_of_vectors_have_the_stated_moments(name):
     mix = case(name)[2]
@@ -137,7 +149,11 @@ def test_draws_of_vectors_have_the_stated_moments(name):
         ("StudentT", 1e6, lambda m, s: stats.t(5 + s, m, s).logsf(1e6)),
         ("Weibull", 60.0, lambda m, s: -((60 / np.exp(m)) ** (1 + s))),
         ("Gumbel", 900.0, lambda m, s: -(900 - m) / s),
-        ("ZeroInflatedPoisson", 80, lambda m, s: stats.poisson(np.exp(m)).logsf(80) - np.log1p(np.exp(-s))),
+        (
+            "ZeroInflatedPoisson",
+            80,
+            lambda m, s: stats.poisson(np.exp(m)).logsf(80) - np.log1p(np.exp(-s)),
+        ),
         ("SkewNormal", 30.0, lambda m, s: np.log(2) + stats.norm(m, s).logsf(30)),
     ],
 )
