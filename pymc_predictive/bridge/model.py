@@ -113,6 +113,7 @@ def _read_map(
         coords={dim: labels for dim, labels in graph.coords.items() if dim in used_dims},
         variable_dims={name: own for name, own in graph.dims.items() if name in named},
         ignored=tuple(sorted(ignored)),
+        outcome_data=tuple(observed),
         aliases={name: source for name, source in graph.aliases.items() if source in read},
     )
     return result, set(variables(everything, "data"))

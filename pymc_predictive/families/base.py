@@ -105,6 +105,11 @@ class Family:
         return type(self).__name__
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments that are not parameters, as plain data."""
+        return {}
+
+    @property
     def discrete(self) -> bool:
         """Whether outcomes are integers."""
         return self.support in ("binary", "category") or "count" in self.support

@@ -63,8 +63,13 @@ class Predictive:
 
     @property
     def kind(self) -> str:
-        """Which predictive this is: "mixture", "extended_plugin", "plugin" or "truth"."""
+        """Which predictive this is, such as "mixture", "extended_plugin", "plugin" or "truth"."""
         return self._state.kind
+
+    @property
+    def attrs(self) -> dict[str, float]:
+        """Figures about how it was made, such as the KL that `compress` achieved."""
+        return dict(self._state.notes)
 
     def at(
         self,

@@ -16,7 +16,7 @@ from pymc_predictive.program.draws import Draws
 from pymc_predictive.program.ensemble import Ensemble, fixed_by_row
 from pymc_predictive.program.parameter_map import ParameterMap
 
-Kind = Literal["mixture", "extended_plugin", "plugin", "truth"]
+Kind = Literal["mixture", "extended_plugin", "plugin", "truth", "flattened", "harmonic", "sparse"]
 
 # Up to this many (row, draw) pairs, invalid parameters are found at once and not at first use.
 _EAGER_CHECK = 2**24
@@ -32,6 +32,8 @@ class State:
     target: Family | None = None
     """The family onto which the draws are projected, where rows need that done afresh."""
     placement: Placement = field(default_factory=Placement)
+    notes: Mapping[str, float] = field(default_factory=dict)
+    """Figures about how it was made, such as the KL that compression achieved."""
 
     @classmethod
     def of_member(

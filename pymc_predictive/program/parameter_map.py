@@ -46,6 +46,8 @@ class ParameterMap:
     """Containers that a needed latent's prior reads, each with that latent."""
     ignored: tuple[str, ...] = ()
     """Containers that PyMC needs at new rows only for their shape, such as dummy outcomes."""
+    outcome_data: tuple[str, ...] = ()
+    """The containers that hold the observed outcomes."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """Observed variables that feed this one, each with the container of its values."""
     replicated: bool = False
