@@ -118,7 +118,7 @@ class LawReader:
             k: build.pad(x, self.outer_ndim + family.core_ndims[k]) for k, x in params.items()
         }
         shapes = (build.shape(x)[: self.outer_ndim] for x in params.values())
-        layout = self._layout(sum(build.broadcast_to(0.0, shape) for shape in shapes))
+        layout = self._layout(build.common_shape(shapes))
         if "cov" in params:
             self._require_triangular_factor(lower)
             if low_rank and (parts := diagonal_plus_low_rank(params["cov"])):
@@ -176,12 +176,14 @@ class LawReader:
         lengths = [build.length(layout.rulers[k], 0) if k >= 0 else 1 for k in order[: len(sizes)]]
         y, discrete = outcome(len(layout.axes)), _is_discrete(rv)
         whole = np.equal(np.floor(y), y) & (abs(y) < np.inf)
-        lower = lowering(build.shuffle(np.where(whole, y, 0.0) if discrete else y, order), lengths)
+        lower = lowering(
+            build.shuffle(build.where(whole, y, 0.0) if discrete else y, order), lengths
+        )
         formulas = {"logp": self._arranged(lower(logp), layout)}
         conditions = dict(lower.conditions)
         if discrete:
             whole = build.reduce("all", whole, range(len(layout.outer), y.ndim))
-            formulas["logp"] = np.where(whole, formulas["logp"], -np.inf)
+            formulas["logp"] = build.where(whole, formulas["logp"], -np.inf)
         for name in ("logcdf", "logccdf") if not layout.own and has_sound_cdf(self.op) else ():
             with suppress(*_UNDERIVED):
                 tail = getattr(pm, name)(rv, value, warn_rvs=False)

@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from pymc_predictive.numerics.tracing import Array
 from pymc_predictive.program import build
 from pymc_predictive.program.node import Node
 
@@ -34,7 +35,7 @@ def _diagonal_of(x: Node) -> Node | None:
     if core.op == "as_float" and core.inputs[0].op == "equal":
         column, row = core.inputs[0].inputs
         if row.op == "arange" and column is row[:, None]:
-            return np.ones_like(row)
+            return build.broadcast_to(1.0, build.shape(row))
     return None
 
 
@@ -74,7 +75,7 @@ def _term(factors: list[Node], ndim: int) -> tuple[str, Node] | None:
     scales = list(((Counter(left) - common) + (Counter(right) - common)).elements())
     if not common or not all(x.broadcast[-2] for x in scales):
         return None
-    factor = prod(common.elements())
+    factor: Array = prod(common.elements())
     return "factor", factor * np.sqrt(prod(scales)) if scales else factor
 
 
@@ -101,5 +102,5 @@ def diagonal_plus_low_rank(cov: Node) -> tuple[Node, Node] | None:
     if not found["diag"] or not found["factor"]:
         return None
     size = build.zeros(build.length(cov, -1))
-    diagonal = build.pad(sum(found["diag"]), cov.ndim - 1)
+    diagonal = build.pad(sum(found["diag"], build.as_node(0)), cov.ndim - 1)
     return build.fill(diagonal, {cov.ndim - 2: size}), build.join(found["factor"], -1)

@@ -102,7 +102,7 @@ class Lowering:
             elif type(node.op).__name__ == "CheckParameterValue":
                 aligned = self.collect and condition.ndim <= value.ndim
                 holds = condition if aligned else build.reduce("all", condition)
-                value = np.where(holds, value, -np.inf)
+                value = build.where(holds, value, -np.inf)
         return value
 
 

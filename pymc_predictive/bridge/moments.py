@@ -9,28 +9,28 @@ from pytensor.graph.basic import Variable
 from scipy import special
 
 from pymc_predictive.bridge.likelihoods import has_family, recognise
+from pymc_predictive.numerics.tracing import Array
 from pymc_predictive.program import build
-from pymc_predictive.program.node import Node
 
-Moments = tuple[Node, Node]
+Moments = tuple[Array, Array]
 
 
-def _student_t(nu: Node, mu: Node, square: Node) -> Moments:
+def _student_t(nu: Array, mu: Array, square: Array) -> Moments:
     return np.where(nu > 1, mu, np.nan), np.where(nu > 2, square * nu / (nu - 2), np.inf)
 
 
-def _weibull(alpha: Node, beta: Node) -> Moments:
+def _weibull(alpha: Array, beta: Array) -> Moments:
     first, second = special.gammaln(1 + 1 / alpha), special.gammaln(1 + 2 / alpha)
     mean = beta * np.exp(first)
     return mean, mean**2 * np.expm1(second - 2 * first)
 
 
-def _beta_binomial(n: Node, alpha: Node, beta: Node) -> Moments:
+def _beta_binomial(n: Array, alpha: Array, beta: Array) -> Moments:
     total = alpha + beta
     return n * alpha / total, n * alpha * beta * (total + n) / (total**2 * (total + 1))
 
 
-def _dirichlet_multinomial(n: Node, a: Node) -> Moments:
+def _dirichlet_multinomial(n: Array, a: Array) -> Moments:
     return _beta_binomial(n[..., None], a, np.sum(a, axis=-1, keepdims=True) - a)
 
 
@@ -55,7 +55,7 @@ def is_mixture(op: Any) -> bool:
     return isinstance(op, pm.Mixture) or type(op).__name__ == "_HurdleRV"
 
 
-def moments(lower: Callable[[Variable], Node], rv: Variable) -> Moments | None:
+def moments(lower: Callable[[Variable], Array], rv: Variable) -> Moments | None:
     """The mean and variance of each coordinate, where a closed form is at hand."""
     op = rv.owner.op
     if is_mixture(op):
@@ -77,7 +77,7 @@ def moments(lower: Callable[[Variable], Node], rv: Variable) -> Moments | None:
 
 
 def _mixture(
-    lower: Callable[[Variable], Node], weights: Variable, *components: Variable
+    lower: Callable[[Variable], Array], weights: Variable, *components: Variable
 ) -> Moments | None:
     parts = [found for rv in components if (found := moments(lower, rv)) is not None]
     if len(parts) < len(components):
@@ -92,7 +92,7 @@ def _mixture(
     return np.sum(centre, axis=axis), np.sum(w * (var + (mean - centre) ** 2), axis=axis)
 
 
-def covariance(lower: Callable[[Variable], Node], rv: Variable) -> Node | None:
+def covariance(lower: Callable[[Variable], Array], rv: Variable) -> Array:
     """The covariance of a normal or Student vector, or of a mixture of them."""
     op = rv.owner.op
     if isinstance(op, pm.MvNormal):
@@ -106,7 +106,7 @@ def covariance(lower: Callable[[Variable], Node], rv: Variable) -> Node | None:
     within = [found for x in components if (found := covariance(lower, x)) is not None]
     if len(within) < len(components):
         return None
-    means = [found[0] for x in components if (found := moments(lower, x))]
+    means = [pair[0] for x in components if (pair := moments(lower, x))]
     mean, cov = (
         (means[0], within[0])
         if len(means) == 1

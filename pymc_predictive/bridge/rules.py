@@ -14,12 +14,13 @@ from pytensor.graph.basic import Apply, Variable
 from scipy import special
 
 from pymc_predictive.bridge.compat import axis_and_operands, index_key
+from pymc_predictive.numerics.tracing import Array
 from pymc_predictive.program import build, indexing
 from pymc_predictive.program.node import Node, make
 from pymc_predictive.program.ops import ELEMENTWISE
 from pymc_predictive.program.simplify import scalar
 
-Rule = Callable[..., Node | None]
+Rule = Callable[..., Array]
 Lower = Callable[[Variable], Node]
 
 
@@ -165,7 +166,7 @@ def _split_dims(lower: Lower, node: Apply, x: Node, shape: Node) -> Node:
     return build.reshape(x, [*sizes[:axis], *new, *sizes[axis + 1 :]])
 
 
-def _extract_diagonal(lower: Lower, node: Apply, x: Node) -> Node | None:
+def _extract_diagonal(lower: Lower, node: Apply, x: Node) -> Array:
     op = node.op
     return None if op.offset else np.diagonal(x, axis1=op.axis1, axis2=op.axis2)
 
@@ -242,31 +243,31 @@ RULES: dict[str, Rule] = {
 """Rules of the form ``rule(lower, node, *lowered inputs)``."""
 
 
-def _triangle(x: Node, lower: bool) -> Node:
+def _triangle(x: Array, lower: bool) -> Array:
     if x.op == "matrix" and x.attrs[0] == "cholesky" and lower:
         return x
     steps = build.arange(build.length(x, -1))
     return np.where(steps[:, None] >= steps if lower else steps[:, None] <= steps, x, 0.0)
 
 
-def _solved(op: Any, inverse: Node, b: Node) -> Node:
+def _solved(op: Any, inverse: Array, b: Array) -> Array:
     return np.einsum("...ij,...j->...i", inverse, b) if op.b_ndim == 1 else inverse @ b
 
 
-def _solve_triangular(op: Any, a: Node, b: Node) -> Node | None:
+def _solve_triangular(op: Any, a: Array, b: Array) -> Array:
     return None if op.unit_diagonal else _solved(op, np.linalg.inv(_triangle(a, op.lower)), b)
 
 
-def _cholesky_solve(op: Any, factor: Node, b: Node) -> Node:
+def _cholesky_solve(op: Any, factor: Array, b: Array) -> Array:
     factor = _triangle(factor, op.lower)
-    whiten = np.linalg.inv(factor if op.lower else build.transpose(factor))
+    whiten: Array = np.linalg.inv(factor if op.lower else build.transpose(factor))
     return _solved(op, build.transpose(whiten), _solved(op, whiten, b))
 
 
-def _cholesky(op: Any, x: Node) -> Node:
+def _cholesky(op: Any, x: Array) -> Array:
     if op.lower:
         return np.linalg.cholesky(x)
-    return build.transpose(np.linalg.cholesky(build.transpose(x)))
+    return build.transpose(build.matrix("cholesky", build.transpose(x)))
 
 
 CORE_RULES: dict[str, Rule] = {

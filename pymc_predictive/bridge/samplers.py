@@ -92,9 +92,7 @@ def lower_random_variable(lower: Any, node: Apply) -> Node:
     shapes = [build.shape(x)[:batch] for x in params] + (
         [] if size is None else [entries(size, batch)]
     )
-    template = sum(
-        (build.broadcast_to(0.0, shape) for shape in shapes), build.pad(build.as_node(0), batch)
-    )
+    template = build.common_shape(shapes + [[1] * batch])
     params = [build.fill(x, build.unfill(template)[1]) for x in params]
     if known := recognise(op, params):
         family, named = known

@@ -182,9 +182,9 @@ def _weights(weights: Any, posterior: xr.Dataset, sample_dims: list[str]) -> np.
 
 def rewind(graph: ModelGraph, trace: Any) -> ModelGraph:
     """The snapshot at the data that the trace was fitted to, where the trace records it."""
-    recorded = dict(group(trace, "constant_data") or {})
+    recorded = {str(name): x for name, x in (group(trace, "constant_data") or {}).items()}
     for name, values in (group(trace, "observed_data") or {}).items():
-        recorded.setdefault(graph.aliases.get(name, name), values)
+        recorded.setdefault(graph.aliases.get(str(name), str(name)), values)
     present, coords = graph.data, graph.coords
     changed = {}
     for name in recorded.keys() & present.keys():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -54,7 +54,7 @@ class Reindexed:
         self.discrete, self.tails = laws.discrete, laws.tails
         self._laws, self._index = laws, index
 
-    def __getattr__(self, name: str) -> object:
+    def __getattr__(self, name: str) -> Any:
         return lambda rows, *args: getattr(self._laws, name)(self._index[rows], *args)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from pymc_predictive.errors import PredictiveError
 from pymc_predictive.families.base import Family
 from pymc_predictive.predictive import extended
+from pymc_predictive.predictive.affine import without_draws
 from pymc_predictive.predictive.core import Predictive
 from pymc_predictive.predictive.queries import naming
 from pymc_predictive.predictive.state import State
@@ -118,7 +119,7 @@ def extend(state: State, family: Family | None) -> State:
         if pmap.containers or variables(priors, "latent"):
             # New rows need the draws again. A few rows show whether the projection exists.
             extended.project(source, target, pmap.var_name, np.arange(min(source.size, 8)))
-            return state
+            return without_draws(state)
         member = State.of_member(
             state.kind, pmap.var_name, target, state.parameters(), pmap.dims, source.event_shape,
             state.labels,

@@ -142,7 +142,7 @@ class Relabelling:
 
         return self.law.replaced(lambda nodes: rewrite(nodes, translate))
 
-    def _check_separable(self) -> None:
+    def check_separable(self) -> None:
         """Reordering the inputs is right only if no group's value depends on the others."""
         for node in self.axes.nodes:
             coupled = self.axes.lost(node).union(
@@ -167,7 +167,7 @@ class Relabelling:
 
     def _reordered(self) -> Law:
         """Put every input into the new order, with draws from the population for unseen groups."""
-        self._check_separable()
+        self.check_separable()
         positions, count = constant(np.maximum(self.positions, 0)), len(self.labels)
         along: dict[Node, list[int]] = {}
         for node, axis in self.members:
@@ -200,7 +200,7 @@ class Relabelling:
             mask = build.shuffle(
                 constant(self.unseen), [0 if a in along[node] else -1 for a in range(node.ndim)]
             )
-            return np.where(mask, rewrite([self.priors[node]], reorder)[0], seen)
+            return build.where(mask, rewrite([self.priors[node]], reorder)[0], seen)
 
         return self.law.replaced(lambda nodes: rewrite(nodes, reorder))
 

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from pymc_predictive.errors import PredictiveError
+from pymc_predictive.families import divergence
 from pymc_predictive.families.base import Family, Params
 from pymc_predictive.predictive import extended
 from pymc_predictive.predictive.placement import Placement, place
@@ -20,6 +22,8 @@ Kind = Literal["mixture", "extended_plugin", "plugin", "truth", "flattened", "ha
 
 # Up to this many (row, draw) pairs, invalid parameters are found at once and not at first use.
 _EAGER_CHECK = 2**24
+# The most, in nats, by which two sets of integration nodes may disagree about a projection.
+_WORST_INTEGRAL = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +80,28 @@ class State:
         """The predictive distribution itself."""
         if self.target is None:
             return self.source
+        if self.source.integrates:
+            self._check_integral(self.target)
         return extended.member(self.source, self.target, self.pmap.var_name)
+
+    def _check_integral(self, target: Family) -> None:
+        """Nodes give a finite average even of an infinite moment, but not the same one twice."""
+        source, name = self.source, self.pmap.var_name
+        rows = np.arange(source.size) if source.exposed is None else np.flatnonzero(source.exposed)
+        rows = rows[:: len(rows) // 4 + 1]
+        if not rows.size:
+            return
+        found = [extended.project(replace(source, seed=k), target, name, rows) for k in range(3)]
+        gaps = [divergence.kl(target, found[0], target, other) for other in found[1:]]
+        if any(
+            gap is not None and gap.max() > _WORST_INTEGRAL * prod(source.event_shape)
+            for gap in gaps
+        ):
+            raise PredictiveError(
+                f"{name!r} cannot be projected onto {target!r} for an unseen group: under the "
+                "groups' population, a moment that the family matches is infinite, or too "
+                "heavy-tailed to integrate. Use the mixture."
+            )
 
     @property
     def batch_dims(self) -> tuple[str, ...]:

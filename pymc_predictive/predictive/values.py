@@ -104,7 +104,8 @@ def query(state: State, value: Any) -> Query:
     array, dims, given = _name_axes(state, value)
     ours = dict(zip(state.pmap.dims, state.source.lengths, strict=True))
     theirs = dict(zip(dims, array.shape, strict=True))
-    labels: dict[Hashable, pd.Index] = {**state.labels, **given}
+    labels: dict[Any, pd.Index] = dict(state.labels)
+    labels |= given
     picks: dict[Hashable, np.ndarray] = {}
     for dim, n in ours.items():
         picked = (

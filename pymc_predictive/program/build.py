@@ -95,6 +95,11 @@ def broadcast_to(x: Any, sizes: Sequence[Any]) -> Node:
     return fill(pad(as_node(x), len(sizes)), dict(enumerate(map(zeros, sizes))))
 
 
+def common_shape(shapes: Iterable[Sequence[Any]]) -> Node:
+    """Zeros of the shape to which all these broadcast."""
+    return sum((broadcast_to(0.0, sizes) for sizes in shapes), constant(0.0))
+
+
 def value_ruler(axis: int) -> Node:
     """Stands for an axis of the outcome until a law supplies it; a tile knows only its own rows."""
     return variable("dim", f"value::{axis}", [False])
@@ -150,6 +155,11 @@ def elementwise(op: str, *args: Any) -> Node:
         rulers |= {axis + ndim - x.ndim: ruler for axis, ruler in own.items()}
         cores.append(unpad(core))
     return fill(pad(_apply(op, cores), ndim), rulers)
+
+
+def where(condition: Any, yes: Any, no: Any) -> Node:
+    """Choose element by element."""
+    return elementwise("where", condition, yes, no)
 
 
 def _apply(op: str, args: list[Node]) -> Node:

@@ -234,7 +234,7 @@ class Ensemble:
             return None
 
         def pooled(arrays: list[np.ndarray], weights: np.ndarray, _: Any) -> Sequence[np.ndarray]:
-            mean, var = pool(*arrays, weights)
+            mean, var = pool(arrays[0], arrays[1], weights)
             return mean, np.where(np.isfinite(mean), var, np.inf)
 
         shape = (self.size if rows is None else len(rows), *self.event_shape)
@@ -353,5 +353,5 @@ def _exponential(node: Node) -> Node | None:
             return _exponential(x)
         case "where", (condition, *branches):
             found = [np.exp(x) if scalar(x) is not None else _exponential(x) for x in branches]
-            return None if None in found else np.where(condition, *found)
+            return None if None in found else build.where(condition, *found)
     return None

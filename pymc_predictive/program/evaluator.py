@@ -110,7 +110,7 @@ class Evaluator:
             values = self._hoist(plan, Context(_FIRST_DRAW))
         return [values[node][..., 0, 0] for node in plan.outputs]
 
-    def by_draw(self, nodes: Mapping[str, Node]) -> dict[str, np.ndarray]:
+    def by_draw(self, nodes: Mapping[Any, Node]) -> dict[Any, np.ndarray]:
         """Untiled values at every draw that has weight, with the draw axis last."""
         parts: list[list[np.ndarray]] = []
 

@@ -46,7 +46,7 @@ def pick(x: Node, positions: Node, axis: int) -> Node:
     """NumPy's ``take_along_axis``, broadcasting the other axes."""
     ndim = max(x.ndim, positions.ndim)
     if x.op == "log":
-        return np.log(pick(x.inputs[0], positions, axis))
+        return build.elementwise("log", pick(x.inputs[0], positions, axis))
     return make("pick", [build.pad(x, ndim), build.pad(positions, ndim)], axis % ndim)
 
 

@@ -65,6 +65,9 @@ class Node(NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         raise TypeError("Traced code may not branch on values.")
 
+    def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
+        raise TypeError("Traced code has no values to convert to an array.")
+
     def __reduce__(self) -> tuple[Any, ...]:
         if self.op == "constant":
             return constant, (self.array, self.name)

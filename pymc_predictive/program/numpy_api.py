@@ -43,8 +43,12 @@ def call(function: Callable[..., Any], args: Sequence[Any]) -> Node:
 def astype(x: Node, dtype: Any) -> Node:
     """Convert to booleans, whole numbers or floats."""
     if np.dtype(dtype).kind == "b":
-        return x if x.boolean else np.not_equal(x, 0)
-    return build.as_float(x) if x.boolean or np.dtype(dtype).kind == "f" else np.trunc(x)
+        return x if x.boolean else build.elementwise("not_equal", x, 0)
+    return (
+        build.as_float(x)
+        if x.boolean or np.dtype(dtype).kind == "f"
+        else build.elementwise("trunc", x)
+    )
 
 
 def _reduction(name: str, x: Node, axis: Any = None, keepdims: bool = False) -> Node:
@@ -77,7 +81,7 @@ def _diagonal(x: Node, axis1: int, axis2: int) -> Node:
 
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     **{getattr(np, n): partial(_reduction, n) for n in ("sum", "all", "any", "max", "min")},
-    np.where: partial(build.elementwise, "where"),
+    np.where: build.where,
     np.clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
     np.cumsum: lambda x, axis: make("scan", [build.as_float(x)], axis % x.ndim, "cumsum"),
     np.zeros_like: lambda x, dtype=None: build.broadcast_to(0.0, build.shape(x)),
@@ -107,7 +111,7 @@ class SymbolicGenerator:
         nodes = [build.as_float(p) for p in params]
         if method == "multinomial":
             nodes[0] = nodes[0][..., None]
-        template = sum(np.zeros_like(build.as_node(x)) for x in (*nodes, *like))
+        template = build.common_shape(build.shape(build.as_node(x)) for x in (*nodes, *like))
         cores = [build.unfill(x)[0] for x in nodes] if method != "multinomial" else nodes
         return make("random", [template, *cores], method, next(self._keys))
 

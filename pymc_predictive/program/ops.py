@@ -162,7 +162,7 @@ def _pick(arrays: Arrays, axis: int) -> np.ndarray:
     if index.shape[-1] > 1:
         return np.take_along_axis(x, index, axis)
     # Leaving the draw axis out of the index copies whole runs of draws at once.
-    grid = list(np.indices(x.shape[:-1], sparse=True))
+    grid: list[np.ndarray] = list(np.indices(x.shape[:-1], sparse=True))
     grid[axis] = index[..., 0]
     return x[tuple(grid)]
 
@@ -188,7 +188,7 @@ def _scatter(arrays: Arrays, lead: int, add: bool) -> np.ndarray:
     out = np.empty((*outer, *x.shape[lead:-2], *trailing))
     out[...] = x
     flat = out.reshape(*outer, prod(x.shape[lead:-2]), *trailing)
-    where = (slice(None),) * lead + (targets[..., 0, 0].astype(np.intp),)
+    where: Any = (slice(None),) * lead + (targets[..., 0, 0].astype(np.intp),)
     if add:
         np.add.at(flat, where, y)
     else:

@@ -52,10 +52,10 @@ class ScalarView:
         """The outermost breaks beyond which the density is zero."""
         cuts = np.hstack([self.breaks(rows), self.atoms(rows), np.tile([0.0, 1.0], (len(rows), 1))])
         cuts = np.sort(np.where(np.isfinite(cuts), cuts, 0.0), axis=1)
-        step = 1.0 if self.discrete else 1e-9 * np.maximum(np.abs(cuts), 1e-3)
+        step = np.ones_like(cuts) if self.discrete else 1e-9 * np.maximum(np.abs(cuts), 1e-3)
         ends = []
         for sign, ordered in ((-1, cuts), (1, cuts[:, ::-1])):
-            beside = ordered + sign * (step if self.discrete else step[:, ::-sign])
+            beside = ordered + sign * step[:, ::-sign]
             outer = np.hstack([ordered[:, :1] + sign * 1000, ordered[:, :-1]])
             probes = np.hstack([beside, (outer + beside) / 2, outer])
             empty = ~(self.logp(rows, np.rint(probes) if self.discrete else probes) > -np.inf)
