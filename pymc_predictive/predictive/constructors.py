@@ -1,4 +1,4 @@
-"""The four ways to build a predictive from a PyMC model."""
+"""The four ways to build a predictive from a PyMC or Bambi model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -44,8 +44,9 @@ def mixture(
     ----------
     idata : InferenceData, DataTree or Dataset
         The trace, or its posterior group, in any layout.
-    model : pymc.Model, optional
-        By default, the model in context. It is not changed.
+    model : pymc.Model or bambi.Model, optional
+        By default, the model in context. It is not changed. With a Bambi model, `Predictive.at`
+        takes a DataFrame.
     var_name : str, optional
         The observed variable to predict, if there are several.
     event_dims : str or sequence of str, optional
@@ -172,6 +173,11 @@ def plugin(
     reading = read(_trace(idata) if isinstance(point, str) else idata, model, var_name, event_dims)
     if not isinstance(point, str):
         return Predictive(reading.moved(reading.at_point("plugin", point)))
+    if reading.bambi and point in reading.bambi.refused_points:
+        raise PredictiveError(
+            f'point="{point}" is not available for this Bambi model: '
+            f'{reading.bambi.refused_points[point]}. Use "best" or "mean".'
+        )
     state = NAMED_POINTS[point](reading, reading.over_draws("plugin", weights), weights)
     return Predictive(reading.moved(state.checked()))
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pymc as pm
 import xarray as xr
 
 from pymc_predictive.bridge import trace as traces
+from pymc_predictive.bridge.bambi.pairing import check_not_backend, is_bambi_model
 from pymc_predictive.bridge.graph import ModelGraph, graph_of
 from pymc_predictive.bridge.model import EventDims, read_map
 from pymc_predictive.errors import PredictiveError
@@ -15,6 +16,9 @@ from pymc_predictive.families.low_rank_normal import LowRankNormal
 from pymc_predictive.predictive.state import Kind, State
 from pymc_predictive.program.draws import Draws
 from pymc_predictive.program.parameter_map import full_name
+
+if TYPE_CHECKING:
+    from pymc_predictive.bridge.bambi.rebuild import Rebuilt
 
 
 @dataclass
@@ -27,21 +31,37 @@ class Reading:
     posterior: xr.Dataset
     present: ModelGraph
     """The model as it is now, which may be at other data."""
+    bambi: "Rebuilt | None" = None
+    """Where the graph comes from, if the model is Bambi's."""
 
     @classmethod
     def of(cls, trace: Any, model: Any, var_name: str | None, event_dims: EventDims) -> "Reading":
         """Read a model, by default the one in context, and a trace or None."""
+        if is_bambi_model(model):
+            return cls._of_bambi(trace, model, var_name, event_dims)
         model = pm.Model.get_context(error_if_none=False) if model is None else model
         if not hasattr(model, "observed_RVs"):
             raise PredictiveError(
-                "Pass the PyMC model as `model`, or call this inside `with model:`"
+                "Pass the PyMC or Bambi model as `model`, or call this inside `with model:`"
                 + ("." if model is None else f"; got a {type(model).__name__}.")
             )
         graph = graph_of(model.root)
         if trace is None:
             return cls(graph, var_name, event_dims, xr.Dataset(), graph)
+        check_not_backend(model.root, trace)
         posterior = traces.posterior_of(trace)
         return cls(traces.rewind(graph, trace), var_name, event_dims, posterior, graph)
+
+    @classmethod
+    def _of_bambi(
+        cls, trace: Any, model: Any, var_name: str | None, event_dims: EventDims
+    ) -> "Reading":
+        from pymc_predictive.bridge.bambi.rebuild import rebuild
+
+        posterior = xr.Dataset() if trace is None else traces.posterior_of(trace)
+        rebuilt = rebuild(model, trace)
+        graph = ModelGraph(rebuilt.model)
+        return cls(graph, var_name, event_dims, posterior, graph, rebuilt)
 
     def draws(self, names: Collection[str], weights: Any) -> Draws:
         """The trace's draws of these latents."""
@@ -52,6 +72,7 @@ class Reading:
     ) -> State:
         def read(low_rank: bool) -> State:
             pmap = read_map(self.graph, self.var_name, self.event_dims, available, low_rank)
+            pmap = replace(pmap, front_end=self.bambi.design) if self.bambi else pmap
             return State(kind, pmap, draws(pmap.latents))
 
         state = read(low_rank=True)
