@@ -13,15 +13,13 @@ from numpy.typing import ArrayLike
 
 from pymc_predictive.errors import PredictiveError
 from pymc_predictive.families.low_rank_normal import LowRankNormal
-from pymc_predictive.predictive import queries
+from pymc_predictive.predictive import checks, monte_carlo, queries, summary
 from pymc_predictive.predictive.containers import as_floats
 from pymc_predictive.predictive.queries import naming
 from pymc_predictive.predictive.state import State
 from pymc_predictive.predictive.values import labelled, query
 
 Seed = int | Sequence[int] | np.random.Generator | np.random.SeedSequence | None
-
-_REPLICATES = 5
 
 
 class Predictive:
@@ -51,9 +49,10 @@ class Predictive:
         return Predictive, (self._state,)
 
     def __repr__(self) -> str:
-        state = self._state
-        sizes = dict(zip(state.pmap.dims, state.source.lengths, strict=True))
-        return f"<Predictive {self.kind} of {state.pmap.var_name!r}: {sizes}>"
+        return summary.as_text(self._state)
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self._state)
 
     def _label(self, array: np.ndarray, *lead: str, **labels: pd.Index) -> xr.DataArray:
         state, pmap = self._state, self._state.pmap
@@ -63,12 +62,15 @@ class Predictive:
 
     @property
     def kind(self) -> str:
-        """Which predictive this is, such as "mixture", "extended_plugin", "plugin" or "truth"."""
+        """Which predictive this is, such as "mixture", "extended_plugin", "plugin" or "truth".
+
+        See `weights` for an example.
+        """
         return self._state.kind
 
     @property
     def attrs(self) -> dict[str, float]:
-        """Figures about how it was made, such as the KL that `compress` achieved."""
+        """Figures about how it was made, such as the KL achieved. See `compress`."""
         return dict(self._state.notes)
 
     def at(
@@ -178,14 +180,14 @@ class Predictive:
         >>> truth.quantile([0.5, 0.999]).values, truth.interval(0.9).values
         (array([2., 8.]), array([0., 5.]))
         """
-        levels = as_floats(q, "q")
-        if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
-            raise PredictiveError(f"q must be a probability or a list of them, but is {q!r}.")
-        ensemble = self._state.ensemble
+        levels = _probabilities(q)
         with naming(self._state.pmap.var_name):
-            found = queries.quantile(ensemble, levels.ravel()).reshape(
-                ensemble.lengths + levels.shape
+            return self._label_by_level(
+                queries.quantile(self._state.ensemble, levels.ravel()), levels
             )
+
+    def _label_by_level(self, found: np.ndarray, levels: np.ndarray) -> xr.DataArray:
+        found = found.reshape(self._state.ensemble.lengths + levels.shape)
         if not levels.ndim:
             return self._label(found)
         return self._label(found, "quantile", quantile=pd.Index(levels))
@@ -245,8 +247,7 @@ class Predictive:
         >>> truth.draw(3, random_seed=1).values
         array([1, 1, 1])
         """
-        if not isinstance(draws, Integral) or draws < 0:
-            raise PredictiveError(f"draws must be a whole number of at least 0, but is {draws!r}.")
+        _check_count(draws, least=0)
         ensemble, rng = self._state.ensemble, np.random.default_rng(random_seed)
         with naming(self._state.pmap.var_name):
             found = queries.draws(ensemble, ensemble.choose(int(draws), rng), rng)
@@ -266,16 +267,113 @@ class Predictive:
         >>> bool(new.integration_error([0.5]) < 1e-3)
         True
         """
-        first = self.logp(value)
-        others = range(1, _REPLICATES) if self._state.source.integrates else ()
-        seed = self._state.placement.seed
-        spread = [
-            first.values,
-            *(self.at(random_seed=[seed, k]).logp(value).values for k in others),
-        ]
-        with np.errstate(invalid="ignore"):
-            shifts = [np.where(x == first.values, 0.0, x - first.values) for x in spread]
-            return first.copy(data=np.std(shifts, axis=0, ddof=len(shifts) > 1))
+        found = [Predictive(state).logp(value) for state in monte_carlo.reseeded(self._state)]
+        return found[0].copy(data=monte_carlo.spread([x.values for x in found]))
+
+    def tail_error(self, value: ArrayLike) -> xr.Dataset:
+        """The error that a finite number of posterior draws leaves in a mixture's `cdf` and `sf`.
+
+        A compressed mixture is refused, because its draws are not a sample. Ask the full one.
+
+        Returns
+        -------
+        Dataset
+            ``cdf`` and ``sf``; ``mcse``, the standard error of either, allowing for
+            autocorrelation; and ``effective_draws``, how many independent draws carry the smaller
+            of the two. Below about 100 of those, trust neither the tail nor its ``mcse``.
+
+        Examples
+        --------
+        >>> mu = np.random.default_rng(1).normal(size=1000)
+        >>> with pm.Model():
+        ...     _ = pm.Normal("y", pm.Flat("mu"), 1, observed=[0.0])
+        ...     mix = pp.mixture(xr.Dataset({"mu": ("draw", mu)}))
+        >>> (mix.tail_error([1.0, 8.0])["effective_draws"] > 100).values
+        array([ True, False])
+        """
+        with naming(self._state.pmap.var_name):
+            ensemble, asked = monte_carlo.sampled(self._state), query(self._state, value)
+            found = monte_carlo.tail_errors(ensemble, asked.value, asked.rows)
+        return xr.Dataset({name: asked.label(x, name) for name, x in found.items()})
+
+    def quantile_error(self, q: ArrayLike) -> xr.Dataset:
+        """The same as `tail_error` for a `quantile`, whose ``value`` comes with it.
+
+        Examples
+        --------
+        >>> mu = np.random.default_rng(1).normal(size=1000)
+        >>> with pm.Model():
+        ...     _ = pm.Normal("y", pm.Flat("mu"), 1, observed=[0.0])
+        ...     found = pp.mixture(xr.Dataset({"mu": ("draw", mu)})).quantile_error(0.5)
+        >>> list(found), float(found["mcse"].round(2))
+        (['value', 'mcse', 'effective_draws'], 0.03)
+        """
+        levels = _probabilities(q)
+        with naming(self._state.pmap.var_name):
+            found = monte_carlo.quantile_errors(monte_carlo.sampled(self._state), levels.ravel())
+        return xr.Dataset({name: self._label_by_level(x, levels) for name, x in found.items()})
+
+    def pit(self, observed: Any, random_seed: Seed = None) -> xr.DataArray:
+        """The probability integral transform of each outcome: uniform, if it is well predicted.
+
+        It is the `cdf`. At a count, a censoring point or a hurdle, it is drawn uniformly from
+        within the jump. Use held-out outcomes, since training outcomes fit too well.
+
+        Examples
+        --------
+        >>> with pm.Model():
+        ...     _ = pm.Bernoulli("y", pm.Beta("p", 1, 1), observed=[0, 1])
+        ...     truth = pp.truth({"p": 0.1})
+        >>> (truth.pit([0, 1], random_seed=1) > 0.9).values
+        array([False,  True])
+        """
+        with naming(self._state.pmap.var_name):
+            return checks.pit(self._state, observed, np.random.default_rng(random_seed))
+
+    def to_arviz(
+        self,
+        observed: Any = None,
+        *,
+        draws: int | None = None,
+        predictions: bool | None = None,
+        random_seed: Seed = None,
+    ) -> Any:
+        """Replicated data for ArviZ's checks: a ``DataTree``, or on ArviZ 0.23 ``InferenceData``.
+
+        Parameters
+        ----------
+        observed : array_like, DataArray or trace, optional
+            The outcomes, which become ``observed_data``. The draws take their shape, replicate
+            axes included. Give the trace or a DataArray to name those axes as the model does.
+        draws : int, optional
+            Resample this many posterior draws by weight, as one chain. By default an unweighted
+            mixture gives one draw from each of the trace's, under its chain and draw labels, as
+            LOO-PIT needs; any other predictive gives 1000. The group's attribute
+            ``paired_with_posterior`` tells which.
+        predictions : bool, optional
+            Whether the group is ``predictions`` and not ``posterior_predictive``; by default, it
+            is after `at`.
+        random_seed : optional
+            The seed of the draws.
+
+        Examples
+        --------
+        >>> with pm.Model():
+        ...     _ = pm.Normal("y", pm.Flat("mu"), 1, observed=[0.0, 1.0, 2.0])
+        ...     mix = pp.mixture(xr.Dataset({"mu": (("chain", "draw"), np.ones((2, 5)))}))
+        >>> dict(mix.to_arviz([0.0, 1.0, 2.0]).posterior_predictive["y"].sizes)
+        {'chain': 2, 'draw': 5, 'y_dim_0': 3}
+        """
+        from pymc_predictive.bridge.arviz_compat import as_trace
+
+        state, rng = self._state, np.random.default_rng(random_seed)
+        if draws is not None:
+            _check_count(draws, least=1)
+        if predictions is None:
+            predictions = bool(state.placement.data or state.placement.coords)
+        group = "predictions" if predictions else "posterior_predictive"
+        with naming(state.pmap.var_name):
+            return as_trace(checks.arviz_groups(state, observed, group, draws, rng))
 
     @property
     def params(self) -> xr.Dataset:
@@ -339,8 +437,8 @@ class Predictive:
         >>> with pm.Model():
         ...     _ = pm.Normal("y", pm.Flat("mu"), 1, observed=[0.0])
         ...     mix = pp.mixture(xr.Dataset({"mu": ("draw", [0.0, 1.0])}), weights=[1, 3])
-        >>> mix.weights.values, mix.nbytes
-        (array([0.25, 0.75]), 16)
+        >>> mix.kind, mix.weights.values, mix.nbytes
+        ('mixture', array([0.25, 0.75]), 16)
         """
         draws = self._state.draws
         coords = {
@@ -351,7 +449,7 @@ class Predictive:
 
     @property
     def nbytes(self) -> int:
-        """The bytes of the draws or parameters, without labels, data or constants."""
+        """The bytes of the draws or parameters, not of labels, data or constants. See `weights`."""
         return self._state.draws.nbytes
 
     def dist(self) -> Any:
@@ -411,6 +509,20 @@ class Predictive:
         from pymc_predictive.predictive.storage.writing import write
 
         write(self._state, path, data=data, mode=mode)
+
+
+def _probabilities(q: ArrayLike) -> np.ndarray:
+    levels = as_floats(q, "q")
+    if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
+        raise PredictiveError(f"q must be a probability or a list of them, but is {q!r}.")
+    return levels
+
+
+def _check_count(draws: int, least: int) -> None:
+    if not isinstance(draws, Integral) or draws < least:
+        raise PredictiveError(
+            f"draws must be a whole number of at least {least}, but is {draws!r}."
+        )
 
 
 def state_of(predictive: Any) -> State:
