@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pymc_predictive.bridge.compat import PYTENSOR_3
+from pymc_predictive.bridge.arviz_compat import as_trace
 from pymc_predictive.bridge.graph import ModelGraph
 from pymc_predictive.bridge.refitting import Fit
 from pymc_predictive.bridge.trace import group, posterior_of
@@ -65,8 +65,4 @@ class Assembler:
         groups = {name: x for name, x in found.items() if x}
         stats = groups.get("sample_stats", xr.Dataset())
         divergences = int(stats.variables["diverging"].values.sum()) if "diverging" in stats else 0
-        if PYTENSOR_3:
-            return xr.DataTree.from_dict(groups), divergences
-        import arviz as az
-
-        return az.InferenceData(**groups), divergences
+        return as_trace(groups), divergences

@@ -16,6 +16,13 @@ def log_density(graph: ModelGraph, priors: bool) -> Node:
 
     As in ``pm.find_MAP``, no Jacobian is added.
     """
+    key = "log density", priors
+    if key not in graph.cache:
+        graph.cache[key] = _log_density(graph, priors)
+    return graph.cache[key]
+
+
+def _log_density(graph: ModelGraph, priors: bool) -> Node:
     model, lower = graph.model, graph.lowering(collect=False)
     terms = [graph.cut(x) for x in model.potentials] if priors else []
     for rv in model.basic_RVs if priors else model.observed_RVs:
@@ -31,6 +38,15 @@ def transforms(
 
     The way back reads the unconstrained values from latents named "<name>::free".
     """
+    key = "transforms", frozenset(names)
+    if key not in graph.cache:
+        graph.cache[key] = _transforms(graph, names)
+    return graph.cache[key]
+
+
+def _transforms(
+    graph: ModelGraph, names: Collection[str]
+) -> tuple[dict[str, Node], dict[str, Node]]:
     forward: dict[str, Node] = {}
     backward: dict[str, Node] = {}
     constrained: dict[Node, Node] = {}

@@ -11,9 +11,15 @@ from pymc_predictive.predictive.optimise import Objective, Space
 from pymc_predictive.predictive.reading import Reading, without_populations
 from pymc_predictive.predictive.state import State
 from pymc_predictive.program.draws import Draws
+from pymc_predictive.program.evaluator import Evaluator
 from pymc_predictive.program.node import variables
 
 _UNDETERMINED = 'point="{}" does not determine population parameters; use "mean" or the mixture'
+
+
+def _training(reading: Reading) -> Evaluator:
+    """The training data, with the plans of earlier searches in the same model."""
+    return replace(reading.graph.evaluator, plans=reading.graph.cache.setdefault("plans", {}))
 
 
 def _minimiser(
@@ -24,7 +30,7 @@ def _minimiser(
     forward, backward = transforms(graph, [x for x in names if "float" in graph.latents[x].dtype])
     # A transform's bounds may be other latents.
     names = list(dict.fromkeys([*names, *variables(forward.values(), "latent")]))
-    return Space(forward, backward, graph.evaluator).minimise(
+    return Space(forward, backward, _training(reading)).minimise(
         objective, reading.draws(names, weights), what
     )
 
@@ -39,7 +45,7 @@ def best(reading: Reading, state: State, weights: Any) -> State:
 
 def _mode(reading: Reading, priors: bool, weights: Any, what: str) -> Draws:
     node = log_density(reading.graph, priors)
-    objective = points.negative(node, reading.graph.evaluator)
+    objective = points.negative(node, _training(reading))
     return _minimiser(reading, objective, list(variables([node], "latent")), weights, what)
 
 

@@ -16,7 +16,7 @@ def refuse_hopeless(study: Study, results: list[Result]) -> None:
     for k, name in enumerate(study.predictives):
         if all(result.errors[k] for result in results):
             raise PredictiveError(
-                f"{name!r} failed in each of the first {len(results)} trials. {results[0].errors[k]}"
+                f"{name!r} failed in all the first {len(results)} trials. {results[0].errors[k]}"
             )
 
 
