@@ -15,6 +15,8 @@ from pymc_predictive.program.axes import Axis
 from pymc_predictive.program.draws import Draws
 from pymc_predictive.program.ensemble import Ensemble
 from pymc_predictive.program.evaluator import Evaluator
+from pymc_predictive.program.law import Law
+from pymc_predictive.program.node import data_read
 from pymc_predictive.program.parameter_map import ParameterMap
 
 
@@ -28,8 +30,13 @@ class Placement:
 
     def updated(self, pmap: ParameterMap, draws: Draws, data: Any, coords: Any) -> "Placement":
         """This placement with further data and coords from the user."""
+        if pmap.bound and (data is not None or coords):
+            raise PredictiveError(
+                f'This predictive of {pmap.var_name!r} was saved with mode="rows", so it answers '
+                'only at those rows. Save the original at the new rows, or with mode="model".'
+            )
         labels = clean_coords(pmap, coords)
-        groups = _group_dims(pmap)
+        groups = group_dims(pmap)
         kept = {dim: index for dim, index in self.coords.items() if dim in groups}
         arrays, row_labels = clean_data(pmap, {} if data is None else data, kept | labels)
         labels = row_labels | labels
@@ -53,7 +60,7 @@ def _shapes(draws: Draws) -> dict[str, tuple[int, ...]]:
     return {name: x.shape[:-1] for name, x in draws.values.items()}
 
 
-def _group_dims(pmap: ParameterMap) -> dict[str, None]:
+def group_dims(pmap: ParameterMap) -> dict[str, None]:
     """The dims whose labels select draws, with groups before the groups that contain them."""
     latents = [name for name in pmap.variable_dims if name in pmap.latents]
     # A latent that is read by a population belongs to a level above it.
@@ -64,19 +71,25 @@ def _group_dims(pmap: ParameterMap) -> dict[str, None]:
 def _members(pmap: ParameterMap, coords: Mapping[str, pd.Index], given: Any) -> set[Axis]:
     """The axes that run along groups for which labels were given."""
     members: set[Axis] = set()
-    for dim in _group_dims(pmap).keys() & coords.keys():
+    for dim in group_dims(pmap).keys() & coords.keys():
         if not coords[dim].equals(pmap.coords[dim]):
             members |= Relabelling(pmap, pmap.law, dim, coords[dim], given).members
     return members
 
 
+def awaited(pmap: ParameterMap, law: Law, at: Placement) -> list[str]:
+    """The containers that the law reads, but that a file left out and ``at`` has not given."""
+    absent = pmap.withheld.keys() - at.data.keys()
+    return sorted(absent.intersection(data_read(law.nodes))) if absent else []
+
+
 def place(pmap: ParameterMap, draws: Draws, at: Placement) -> tuple[Ensemble, dict[str, pd.Index]]:
     """The ensemble at a placement, and the labels of its dims."""
     law, data = pmap.law, {**pmap.data, **at.data}
-    changed = [name for name, array in at.data.items() if not same(array, pmap.data[name])]
+    changed = [name for name, x in at.data.items() if not same(pmap, name, x, pmap.data[name])]
     groups = {
         dim: at.coords[dim]
-        for dim in (_group_dims(pmap) if at.coords else ())
+        for dim in (group_dims(pmap) if at.coords else ())
         if dim in at.coords and not at.coords[dim].equals(pmap.coords[dim])
     }
     relabellings: list[Relabelling] = []
@@ -84,6 +97,11 @@ def place(pmap: ParameterMap, draws: Draws, at: Placement) -> tuple[Ensemble, di
     for dim, labels in groups.items():
         relabellings.append(Relabelling(pmap, law, dim, labels, at.data, extended))
         law = relabellings[-1].apply()
+    if missing := awaited(pmap, law, at):
+        raise PredictiveError(
+            f"The file of {pmap.var_name!r} was saved without the values of {missing}. Give them "
+            "to at() first."
+        )
     moved = moved_axes(pmap, pmap.data, at.data, {x for r in relabellings for x in r.members})
     check_moved(pmap, moved, at.data, _shapes(draws))
     _check_priors(pmap, at, relabellings)
@@ -127,6 +145,8 @@ def _check_priors(pmap: ParameterMap, at: Placement, relabellings: list[Relabell
     """Draws of a latent hold only for the data that its prior read."""
     for name in pmap.upstream.keys() & at.data.keys():
         new, old = at.data[name], pmap.data[name]
+        if name in pmap.withheld and same(pmap, name, new, old):
+            continue
         # An index into relabelled groups is compared by the labels that it points to.
         for relabelling in (r for r in relabellings if r.is_indexed_in_a_prior_by(name)):
             valid = (new >= 0) & (new < len(relabelling.labels)) & (new == np.floor(new))
@@ -138,7 +158,8 @@ def _check_priors(pmap: ParameterMap, at: Placement, relabellings: list[Relabell
                 if dim == relabelling.dim and new.shape[axis] == len(relabelling.labels):
                     seen = ~relabelling.unseen
                     new, old = new.compress(seen, axis), old.take(relabelling.positions[seen], axis)
-        if new.shape != old.shape or not np.allclose(new, old, rtol=1e-6, atol=0, equal_nan=True):
+        comparable = name not in pmap.withheld and new.shape == old.shape
+        if not (comparable and np.allclose(new, old, rtol=1e-6, atol=0, equal_nan=True)):
             raise PredictiveError(
                 f"The prior of {pmap.upstream[name]!r} reads {name!r}, so its draws hold only for "
                 "the training values. Keep those values (for groups: those of the seen labels), or "

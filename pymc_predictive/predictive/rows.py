@@ -1,6 +1,7 @@
 """Decide whether the model and the draws determine a predictive at new rows."""
 
 from collections.abc import Collection, Mapping
+from hashlib import sha256
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def moved_axes(
     axes, outcome = pmap.law.axis_map, pmap.law.anchored
     moved = set()
     for name, array in new.items():
-        if name not in pmap.containers or same(array, old[name]):
+        if name not in pmap.containers or same(pmap, name, array, old[name]):
             continue
         for axis, (n, before) in enumerate(zip(array.shape, old[name].shape, strict=True)):
             origin = (pmap.containers[name], axis)
@@ -50,9 +51,19 @@ def moved_axes(
     return moved
 
 
-def same(a: np.ndarray, b: np.ndarray) -> bool:
-    """Whether two containers hold the same values."""
-    return a is b or (a.shape == b.shape and np.array_equal(a, b, equal_nan=True))
+def digest(array: np.ndarray) -> str:
+    """A hash that equal values share, whatever the signs of their zeros and NaNs."""
+    canonical = np.where(np.isnan(array), np.nan, array + 0.0)
+    return sha256(np.ascontiguousarray(canonical, "<f8").data).hexdigest()
+
+
+def same(pmap: ParameterMap, name: str, new: np.ndarray, old: np.ndarray) -> bool:
+    """Whether a container's new values are its old ones."""
+    if new.shape != old.shape:
+        return False
+    if name in pmap.withheld and old is pmap.data[name]:
+        return digest(new) == pmap.withheld[name]
+    return new is old or np.array_equal(new, old, equal_nan=True)
 
 
 def check_moved(

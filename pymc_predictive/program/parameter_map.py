@@ -54,6 +54,13 @@ class ParameterMap:
     """Whether the observed variable has axes that were dropped as replicates."""
     front_end: Callable[[Any], tuple[Mapping[str, Any], Mapping[str, Any]]] | None = None
     """Turns what users give to ``at`` into data and coords, as a Bambi formula does."""
+    withheld: Mapping[str, str] = field(default_factory=dict)
+    """Containers whose training values a file left out, each with their digest or "".
+
+    In ``data`` they are stand-ins of the right shape.
+    """
+    bound: bool = False
+    """Whether a file has tied the map to its rows, so that it takes no new data."""
 
     @property
     def nodes(self) -> list[Node]:

@@ -1,0 +1,164 @@
+"""Check that a decoded state fits together, and try it, so that faults show before first use."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pymc_predictive.errors import PredictiveError
+from pymc_predictive.predictive import extended
+from pymc_predictive.predictive.groups import Relabelling
+from pymc_predictive.predictive.placement import awaited, group_dims
+from pymc_predictive.predictive.state import State
+from pymc_predictive.predictive.storage import limits
+from pymc_predictive.predictive.storage.document import require
+from pymc_predictive.predictive.storage.shapes import Shapes
+from pymc_predictive.program.ensemble import Ensemble
+from pymc_predictive.program.evaluator import Evaluator
+from pymc_predictive.program.law import Law, outcome
+from pymc_predictive.program.node import VALUE, Node, toposort, variables
+from pymc_predictive.program.parameter_map import ParameterMap
+
+# Few enough that no trial is worth loading the compiled kernel.
+_DRAWS = 4
+_ROWS = 16
+
+
+def vet(state: State) -> None:
+    """Refuse a state that is inconsistent or past the limits, or whose program does not run."""
+    pmap = state.pmap
+    _check_law(pmap.law)
+    check_names(state)
+    missing = awaited(pmap, pmap.law, state.placement)
+    data = {**pmap.data, **state.placement.data}
+    for name in pmap.withheld.keys() - state.placement.data.keys() if missing else ():
+        data[name] = np.broadcast_to(0.0, _few_rows(pmap, name))
+    evaluator = Evaluator(state.draws, data, pmap.lengths, pmap.law.cache)
+    shapes = Shapes(pmap.law, evaluator)
+    for node in [*pmap.nodes, pmap.law.anchored]:
+        shapes[node]
+    _try_populations(pmap, evaluator)
+    if not missing:
+        return _try(state, state.source)
+    # The model may refuse these made-up rows, as it may refuse any others.
+    with suppress(PredictiveError):
+        given = {name: data[name] for name in pmap.withheld}
+        placement = replace(state.placement, data={**state.placement.data, **given})
+        _run_formulas(_thinned(replace(state, placement=placement).source))
+    return None
+
+
+def _few_rows(pmap: ParameterMap, name: str) -> list[int]:
+    shape = pmap.data[name].shape
+    return [min(n, _ROWS) if a == pmap.row_axes.get(name) else n for a, n in enumerate(shape)]
+
+
+def _check_law(law: Law) -> None:
+    ndim, outer = len(law.rulers), law.batch_ndim + law.joint_ndim
+    limits.within(ndim, limits.RANK, "The rank of the outcome")
+    require(min(law.batch_ndim, law.joint_ndim) >= 0 and outer <= ndim, "the count of batch dims")
+    require(all(x.ndim == 1 for x in law.rulers), "the rank of a ruler")
+    require(all(x.ndim == outer for x in law.atoms), "the rank of an atom")
+    require(all(x.ndim >= outer for x in law.params.values()), "the rank of a parameter")
+    if law.family is None:
+        ranks = dict.fromkeys(("logp", "logcdf", "logccdf"), outer)
+        ranks |= dict.fromkeys(("mean", "var", "draw"), ndim) | {"cov": outer + 2}
+        require("logp" in law.formulas, "a law with no density")
+        for name, x in law.formulas.items():
+            require(x.ndim == ranks.get(name), f"the formula {name!r}")
+    else:
+        ranks = {name: outer + core for name, core in law.family.core_ndims.items()}
+        require({name: x.ndim for name, x in law.params.items()} == ranks, "the set of parameters")
+        require(law.family.event_ndim == ndim - outer, "the rank of the outcome")
+        require(law.discrete == law.family.discrete and not law.formulas, "the family")
+    densities = [x for name, x in law.formulas.items() if name.startswith("log")]
+    others = [x for name, x in law.formulas.items() if not name.startswith("log")]
+    others += [*law.params.values(), *law.rulers, *law.atoms]
+    require(not any(x.varies & VALUE for x in others), "a parameter that reads the outcome")
+    require(
+        all(x is outcome(ndim) for x in toposort(densities) if x.kind == "value"), "the outcome"
+    )
+
+
+def check_names(state: State) -> None:
+    """Every name refers to something of the right rank, and labels count what they label."""
+    pmap, at = state.pmap, state.placement
+    require(state.target is None or state.target.event_ndim == pmap.law.event_ndim, "the target")
+    distinct = len(set(pmap.dims)) == len(pmap.dims) == len(pmap.law.rulers)
+    require(distinct and sorted(pmap.order) == sorted(pmap.dims), "the list of dims")
+    require(all(0 <= n <= limits.ARRAY_ELEMENTS for n in pmap.lengths.values()), "a dim's length")
+    require(all(x.dtype == float for x in pmap.data.values()), "the type of a container")
+    shapes = {
+        "latent": {name: x.shape[:-1] for name, x in state.draws.values.items()},
+        "data": {name: x.shape for name, x in pmap.data.items()},
+        "dim": {dim: (n,) for dim, n in pmap.lengths.items()},
+    }
+    for node in toposort(pmap.nodes):
+        if node.kind in shapes:
+            shape = shapes[node.kind].get(node.name)
+            require(shape is not None and len(shape) == node.ndim, f"the input {node.name!r}")
+    for name, shape in [*shapes["latent"].items(), *shapes["data"].items()]:
+        dims = pmap.variable_dims.get(name)
+        require(dims is not None and len(dims) == len(shape), f"the list of dims of {name!r}")
+    for name, shape in shapes["latent"].items():
+        for dim, n in zip(pmap.variable_dims[name], shape, strict=True):
+            require(dim not in pmap.coords or len(pmap.coords[dim]) == n, f"the labels of {dim!r}")
+    for name in [*at.data, *pmap.upstream, *pmap.withheld]:
+        require(name in pmap.data, f"the container {name!r}")
+        require(name not in at.data or at.data[name].ndim == pmap.data[name].ndim, repr(name))
+    for name, prior in pmap.populations.items():
+        if isinstance(prior, Node):
+            ranked = name in shapes["latent"] and prior.ndim == len(shapes["latent"][name])
+            require(ranked and not variables([prior], "value"), f"the population of {name!r}")
+
+
+def _try_populations(pmap: ParameterMap, evaluator: Evaluator) -> None:
+    """Draw from every prior, and put it in its latent's place as an unseen group would."""
+    priors = [x for x in pmap.populations.values() if isinstance(x, Node)]
+    with suppress(PredictiveError):
+        evaluator.whole(priors)
+    for dim in group_dims(pmap) if priors else ():
+        with suppress(PredictiveError):
+            Relabelling(pmap, pmap.law, dim, pd.Index([object()]), pmap.data).apply()
+
+
+def _thinned(source: Ensemble) -> Ensemble:
+    chosen = np.flatnonzero(source.draws.weights)[:_DRAWS]
+    return source.with_draws(source.draws.subset(chosen, np.ones(len(chosen))))
+
+
+def _first_rows(ensemble: Ensemble) -> np.ndarray:
+    return np.arange(min(ensemble.size, _ROWS))
+
+
+def _run_formulas(ensemble: Ensemble) -> None:
+    """Evaluate all but the sampler, which may rely on valid parameters, at the first rows."""
+    law, evaluator, rows = ensemble.law, ensemble.evaluator, _first_rows(ensemble)
+    shapes = Shapes(law, evaluator)
+    outer = law.batch_ndim + law.joint_ndim
+    for name, node in [*law.formulas.items(), *law.params.items(), *enumerate(law.atoms)]:
+        count = len(shapes.outcome) if name in ("mean", "var", "draw") else outer
+        fits = zip(shapes[node][:count], shapes.outcome, node.broadcast, strict=False)
+        require(all(one or n == wanted for n, wanted, one in fits), f"the shape of {name!r}")
+    nodes = [law.density("logp"), *law.params.values(), *law.atoms]
+    nodes += [x for name, x in law.formulas.items() if name not in ("logp", "draw")]
+    shapes[nodes[0]]
+    value = np.zeros((len(rows), *ensemble.event_shape, 2))
+    evaluator.sweep(nodes, ensemble.shape, lambda *_: None, rows=rows, value=value)
+
+
+def _try(state: State, source: Ensemble) -> None:
+    few = _thinned(source)
+    _run_formulas(few)
+    if few.integrates:
+        # Integration takes many nodes, however few the draws are.
+        return
+    assert few.validated
+    rows = _first_rows(few)
+    if "draw" in few.law.formulas:
+        few.sample(np.arange(len(few.draws)), np.random.default_rng(0), rows)
+    if state.target is not None and rows.size:
+        # A few draws may have no projection though all of them together do.
+        with suppress(PredictiveError):
+            extended.project(few, state.target, state.pmap.var_name, rows[:1])
