@@ -96,10 +96,11 @@ def test_hsgp_basis_is_that_of_pymc():
 
 
 def test_levels_are_coded_as_documented():
-    model = bmb.Model("answer ~ x", TRAINING, family="bernoulli")
-    idata = draws_for(model)
-    expected = bambi_parameter(model, idata, NEW, "p").mean(0)
-    np.testing.assert_allclose(np.exp(pp.mixture(idata, model).at(NEW).logp(1)), expected)
+    for response, success in [("answer", "no"), ("answer['yes']", "yes")]:
+        model = bmb.Model(f"{response} ~ 1", TRAINING[:7], family="bernoulli")
+        fitted = pp.plugin(draws_for(model), model, point="mle").at(NEW)
+        share = np.mean(TRAINING["answer"][:7] == success)
+        np.testing.assert_allclose(np.exp(fitted.logp(1)), share, rtol=1e-5)
 
     model = bmb.Model("colour ~ x", TRAINING, family="categorical")
     idata = draws_for(model)

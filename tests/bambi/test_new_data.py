@@ -84,6 +84,14 @@ def test_pickles_and_threads_agree(mix):
         np.testing.assert_array_equal(mean, mix.at(data).mean())
 
 
+def test_a_stored_predictive_reads_frames_through_its_model(tmp_path):
+    model = bmb.Model("y ~ scale(x) + (x|g)", TRAINING)
+    mix = pp.mixture(draws_for(model), model)
+    mix.to_netcdf(tmp_path / "mix.nc", mode="model")
+    loaded = pp.from_netcdf(tmp_path / "mix.nc", model)
+    np.testing.assert_allclose(loaded.at(NEW).logp(0.5), mix.at(NEW).logp(0.5))
+
+
 def test_later_changes_do_not_reach_the_predictive():
     training, shift = TRAINING.copy(), np.array(2.0)
     model = bmb.Model("y ~ 0 + I(x - shift)", training, extra_namespace={"shift": shift})
