@@ -8,7 +8,7 @@ from pytensor.graph.traversal import ancestors
 from pymc_predictive.bridge.graph import ModelGraph
 from pymc_predictive.bridge.laws import LawReader
 from pymc_predictive.bridge.outcomes import Outcome, find_outcome, refuse_likelihood_potentials
-from pymc_predictive.bridge.populations import population, prior_inputs
+from pymc_predictive.bridge.populations import distribution_inputs, population
 from pymc_predictive.errors import PredictiveError
 from pymc_predictive.program.axes import AxisMap
 from pymc_predictive.program.node import Node, data_read, substitute, variables
@@ -155,7 +155,7 @@ def _data_dependent_priors(graph: ModelGraph, needed: Collection[str]) -> dict[s
     above = set(ancestors([graph.latents[name] for name in needed]))
     blockers = set(graph.model.basic_RVs)
     return {
-        name: prior_inputs(graph, name)
+        name: distribution_inputs(graph, rv)
         for name, rv in graph.latents.items()
         if rv in above and any(x.name in graph.data for x in ancestors(rv.owner.inputs, blockers))
     }

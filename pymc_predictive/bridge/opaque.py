@@ -18,6 +18,8 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.type import TensorType
 
 from pymc_predictive.errors import PredictiveError
+from pymc_predictive.program.draws import Draws
+from pymc_predictive.program.evaluator import Evaluator
 from pymc_predictive.program.node import Node, constant, make
 from pymc_predictive.program.ops import Labels, Signature
 
@@ -117,12 +119,12 @@ def wrap(lower: Callable[[Variable], Node], output: Variable) -> Node:
         fresh[x] if x in fresh else clone_replace(x, fresh | snapshots) for x in output.owner.inputs
     ]
     cut = output.owner.op.make_node(*inputs).outputs[output.index]
-    op = Opaque(list(fresh.values()), cut)
-    node = (
-        make("opaque", [lower(x) for x in boundary], op)
-        if boundary
-        else constant(op.run([])[..., 0, 0])
-    )
+    op, args = Opaque(list(fresh.values()), cut), [lower(x) for x in boundary]
+    if any(x.varies for x in args):
+        node = make("opaque", args, op)
+    else:
+        values = Evaluator(Draws.single({}), {}, {}).whole(args)
+        node = constant(op.run([x[..., None, None] for x in values])[..., 0, 0])
     return node.astype(bool) if output.dtype == "bool" else node
 
 
@@ -147,4 +149,7 @@ class OpaqueSampler:
             typed = [x.astype(dtype) for x, dtype in zip(params, self.dtypes, strict=True)]
             return self.op.rng_fn(rng, *typed, template.shape)
 
-        return _each_draw(once, arrays, count)
+        try:
+            return _each_draw(once, arrays, count)
+        except NotImplementedError as error:
+            raise PredictiveError(f"PyMC cannot draw from {self.name}: {error}") from error

@@ -2,6 +2,7 @@
 
 import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
+from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
 from pymc_predictive.bridge.graph import ModelGraph
@@ -44,10 +45,10 @@ def population(graph: ModelGraph, name: str) -> Node | str:
     return build.shuffle(rewrite([node], as_noise)[0], map(axes.index, range(rv.ndim)))
 
 
-def prior_inputs(graph: ModelGraph, name: str) -> list[Node]:
-    """The parameters of a latent's prior, looking inside the distributions it is composed of."""
+def distribution_inputs(graph: ModelGraph, rv: Variable) -> list[Node]:
+    """The parameters of a random variable, looking inside the distributions it is composed of."""
     lower, nodes = graph.lowering(), []
-    stack = list(unwrapped(graph.cut(graph.latents[name], keep=True))[0].owner.inputs)
+    stack = list(unwrapped(graph.cut(rv, keep=True))[0].owner.inputs)
     while stack:
         x = stack.pop()
         if is_dense(x):

@@ -26,8 +26,11 @@ Lower = Callable[[Variable], Node]
 
 def rule_for(op: Any, rules: Mapping[str, Rule]) -> Rule | None:
     """The rule for one of PyTensor's own operations; a user's class of the same name has none."""
-    own = type(op).__module__.startswith(("pytensor.", "pymc."))
-    return rules.get(type(op).__name__) if own else None
+    return rules.get(type(op).__name__) if _is_own(op) else None
+
+
+def _is_own(op: Any) -> bool:
+    return type(op).__module__.startswith(("pytensor.", "pymc."))
 
 
 def _named(name: str) -> Rule:
@@ -71,11 +74,7 @@ def lower_elemwise(node: Apply, args: list[Node]) -> Node | None:
     """An elementwise operation."""
     op, output = node.op.scalar_op, node.outputs[0]
     name = type(op).__name__
-    if (
-        len(node.outputs) > 1
-        or "complex" in output.dtype
-        or not op.__module__.startswith("pytensor.")
-    ):
+    if len(node.outputs) > 1 or "complex" in output.dtype or not _is_own(op):
         return None
     if name in _LOGICAL:
         return build.elementwise(_LOGICAL[name], *args) if output.dtype == "bool" else None

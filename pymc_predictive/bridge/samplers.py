@@ -74,6 +74,9 @@ _SAMPLERS: dict[Any, Callable[..., Node]] = {
     pm.Rice: lambda rng, b, sigma: (
         sigma * np.hypot(rng.normal(b, 1), rng.normal(np.zeros_like(b), 1))
     ),
+    pm.MatrixNormal: lambda rng, mu, rows, columns: (
+        mu + rows @ rng.normal(np.zeros_like(mu), 1) @ build.transpose(columns)
+    ),
     pm.BetaBinomial: lambda rng, n, alpha, beta: rng.binomial(n, rng.beta(alpha, beta)),
     pm.DiscreteUniform: lambda rng, lower, upper: np.floor(rng.uniform(lower, upper + 1)),
     pm.HyperGeometric: lambda rng, good, bad, n: rng.hypergeometric(good, bad, n),
@@ -92,8 +95,8 @@ def lower_random_variable(lower: Any, node: Apply) -> Node:
     shapes = [build.shape(x)[:batch] for x in params] + (
         [] if size is None else [entries(size, batch)]
     )
-    template = build.common_shape(shapes + [[1] * batch])
-    params = [build.fill(x, build.unfill(template)[1]) for x in params]
+    template = build.common_shape([*shapes, [1] * batch])
+    given, params = params, [build.fill(x, build.unfill(template)[1]) for x in params]
     if known := recognise(op, params):
         family, named = known
         named = {k: build.fill(x, build.unfill(template)[1]) for k, x in named.items()}
@@ -103,4 +106,4 @@ def lower_random_variable(lower: Any, node: Apply) -> Node:
             return sampler(lower.rng, *params)
     if "default_not_implemented" in getattr(getattr(op, "_random_fn", None), "__qualname__", ""):
         raise UnsupportedRandomness(f"{op} has no sampler.")
-    return make("opaque_random", [template, *params], OpaqueSampler(node))
+    return make("opaque_random", [template, *given], OpaqueSampler(node))

@@ -1,6 +1,8 @@
 """Read draws from a trace by name and label, whatever its layout."""
 
 import copy
+from collections.abc import Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -35,7 +37,7 @@ def posterior_of(trace: Any) -> xr.Dataset:
     if posterior is None:
         raise PredictiveError(
             f"Expected a trace with a posterior group, or a posterior Dataset, but got a "
-            f"{type(trace).__name__} without one. For a single point, use plugin(point=...) or truth."
+            f"{type(trace).__name__} without one. For a single point, use plugin(point=...)."
         )
     return posterior
 
@@ -43,13 +45,13 @@ def posterior_of(trace: Any) -> xr.Dataset:
 def _sample_labels(posterior: xr.Dataset, sample_dims: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """The chain and position of each draw, in the order of the flattened sample dims."""
     sizes = {dim: posterior.sizes[dim] for dim in sample_dims}
-    grid = xr.Variable(
-        sample_dims, np.arange(np.prod([*sizes.values()], dtype=int)).reshape([*sizes.values()])
-    )
+    count = prod(sizes.values())
     found = []
-    for name, default in (("chain", 0 * grid), ("draw", grid)):
-        known = name in posterior.coords or name in posterior.dims
-        labels = (posterior[name].variable if known else default).set_dims(sizes).values.ravel()
+    for name, labels in (("chain", np.zeros(count, int)), ("draw", np.arange(count))):
+        if name in posterior.variables or name in sizes:
+            own = posterior.variables[name] if name in posterior.variables else posterior[name]
+            shape = [n if dim in own.dims else 1 for dim, n in sizes.items()]
+            labels = np.broadcast_to(own.values.reshape(shape), [*sizes.values()]).ravel()
         whole = labels.dtype.kind in "iu"
         found.append(labels.astype(int) if whole else pd.factorize(labels)[0])
     return found[0], found[1]
@@ -68,17 +70,17 @@ def read_draws(
     if not len(chain):
         raise PredictiveError("The trace holds no draws.")
     order = np.lexsort((position, chain))
-    values = {}
+    values, indexes = {}, posterior.indexes
     for name in names:
         if name not in posterior.data_vars:
             raise PredictiveError(
                 f"The trace has no draws of {name!r}, which the predictive needs. It has "
                 f"{list(posterior.data_vars)}. Sample again without leaving it out of var_names."
             )
-        array = posterior[name]
+        array = posterior.variables[name]
         if missing := [dim for dim in sample_dims if dim not in array.dims]:
             raise PredictiveError(f"The draws of {name!r} lack the dims {missing}.")
-        own = aligned(array, graph, name, sample_dims)
+        own = aligned(array, graph, name, sample_dims, indexes)
         values[name] = own.reshape(*own.shape[: own.ndim - len(sample_dims)], len(order)).take(
             order, -1
         )
@@ -87,7 +89,7 @@ def read_draws(
     return Draws(values, weights, chain[order], position[order])
 
 
-def _matching_dims(array: xr.DataArray, dims: Dims, last: list[str]) -> list[Any]:
+def _matching_dims(array: xr.DataArray | xr.Variable, dims: Dims, last: list[str]) -> list[Any]:
     """The array's dims in the model's order: by name where names agree, and else by position."""
     spare = [dim for dim in array.dims if dim not in last and dim not in dims]
     if all(str(dim).rpartition("_dim_")[2].isdigit() for dim in spare):
@@ -95,7 +97,13 @@ def _matching_dims(array: xr.DataArray, dims: Dims, last: list[str]) -> list[Any
     return [dim if dim in array.dims else spare.pop(0) for dim in dims]
 
 
-def aligned(array: Any, graph: ModelGraph, name: str, last: list[str]) -> np.ndarray:
+def aligned(
+    array: Any,
+    graph: ModelGraph,
+    name: str,
+    last: list[str],
+    indexes: Mapping[Any, pd.Index] | None = None,
+) -> np.ndarray:
     """A latent's values as finite floats, in the model's layout followed by the ``last`` dims."""
     dims, expected = graph.dims[name], graph.expected_shape(name)
     shown = tuple("?" if n is None else n for n in expected)
@@ -109,15 +117,16 @@ def aligned(array: Any, graph: ModelGraph, name: str, last: list[str]) -> np.nda
     if isinstance(array, pd.Series):
         array = xr.DataArray(array.rename_axis(dims[0] if dims else None))
     if isinstance(array, xr.DataArray):
+        array, indexes = array.variable, array.indexes
+    if isinstance(array, xr.Variable):
         if array.ndim != len(dims) + len(last):
             raise wrong_shape(tuple(n for dim, n in array.sizes.items() if dim not in last))
         own = _matching_dims(array, dims, last)
-        array = array.transpose(*own, *last)
-        for dim, ours in zip(own, dims, strict=True):
-            if dim in array.indexes:
-                array = array.isel(
-                    {dim: _by_label(array.indexes[dim], graph.coords.get(ours or ""), name)}
-                )
+        array = array.values.transpose(array.get_axis_num([*own, *last]))
+        for axis, (dim, ours) in enumerate(zip(own, dims, strict=True)):
+            if indexes and dim in indexes:
+                positions = _by_label(indexes[dim], graph.coords.get(ours or ""), name)
+                array = array[(slice(None),) * axis + (positions,)]
     try:
         values = np.asarray(array, dtype=float)
     except (TypeError, ValueError) as error:
@@ -160,14 +169,14 @@ def _by_label(given: pd.Index, wanted: pd.Index | None, name: str) -> slice | np
 def _weights(weights: Any, posterior: xr.Dataset, sample_dims: list[str]) -> np.ndarray:
     shape = tuple(posterior.sizes[dim] for dim in sample_dims)
     if weights is None:
-        return np.full(np.prod(shape, dtype=int), 1 / np.prod(shape))
+        return np.full(prod(shape), 1 / prod(shape))
     try:
         if isinstance(weights, xr.DataArray) and set(weights.dims) == set(sample_dims):
             weights = weights.reindex_like(posterior).transpose(*sample_dims)
         weights = np.asarray(weights, dtype=float)
     except (TypeError, ValueError) as error:
         raise PredictiveError(f"The weights cannot be matched to the draws: {error}") from None
-    if weights.size != np.prod(shape) or (
+    if weights.size != prod(shape) or (
         weights.ndim > 1 and len(shape) > 1 and weights.shape != shape
     ):
         raise PredictiveError(f"The weights have shape {weights.shape}, but the draws {shape}.")

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from pymc_predictive.errors import PredictiveError
-from pymc_predictive.evaluation.divergence import Sampler, affordable_draws, divergence
+from pymc_predictive.evaluation.divergence import Estimate, Sampler, affordable_draws, divergence
 from pymc_predictive.evaluation.foreign import as_state
 from pymc_predictive.predictive.core import Predictive, Seed, state_of
 from pymc_predictive.predictive.queries import naming
@@ -61,14 +61,8 @@ def kl(
         raise PredictiveError(f"A standard error needs at least 2 draws, not {draws}.")
     states = [state_of(x) for x in named.values()]
     truth = state_of(p) if isinstance(p, Predictive) else as_state(p, states[0])
-    sizes, labels = _common_rows([truth, *states])
     seed = int(np.random.default_rng(random_seed).integers(2**63))
-    with naming(states[0].pmap.var_name):
-        for state in states:
-            _check_events(truth, state)
-        left = _at_rows(truth, sizes, labels)
-        count = draws or affordable_draws([x.ensemble for x in (truth, *states)], len(left.rows))
-        found = [divergence(left, _at_rows(x, sizes, labels), count, seed) for x in states]
+    found, sizes, labels = estimates(truth, states, draws, seed)
     kls, errors, methods = zip(*found, strict=True)
     labels["predictive"] = pd.Index(list(named), tupleize_cols=False)
 
@@ -80,6 +74,20 @@ def kl(
         {"kl": stacked(kls), "mcse": stacked(errors), "method": ("predictive", list(methods))}
     )
     return result if isinstance(q, Mapping) else result.squeeze("predictive", drop=True)
+
+
+def estimates(
+    truth: State, states: list[State], draws: int | None, seed: int
+) -> tuple[list[Estimate], dict[str, int], dict[str, pd.Index]]:
+    """The divergence to each state on the flat common rows, and those rows' sizes and labels."""
+    sizes, labels = _common_rows([truth, *states])
+    with naming(states[0].pmap.var_name):
+        for state in states:
+            _check_events(truth, state)
+        left = _at_rows(truth, sizes, labels)
+        count = draws or affordable_draws([x.ensemble for x in (truth, *states)], len(left.rows))
+        found = [divergence(left, _at_rows(x, sizes, labels), count, seed) for x in states]
+    return found, sizes, labels
 
 
 def _check_events(p: State, q: State) -> None:

@@ -35,8 +35,10 @@ class Relabelling:
         if not (self.labels.is_unique and trained.is_unique) or self.labels.hasnans:
             raise PredictiveError(f"The labels of {self.dim!r} must be distinct and not missing.")
         positions = trained.get_indexer(self.labels)
-        text = trained.astype(str).get_indexer_for(self.labels.astype(str))
-        if (confused := (positions < 0) & (text[: len(positions)] >= 0)).any():
+        if (positions >= 0).all():
+            return positions
+        text = np.isin([*map(str, self.labels)], [*map(str, trained)])
+        if (confused := (positions < 0) & text).any():
             raise PredictiveError(
                 f"The label {self.labels[confused][0]!r} of {self.dim!r} looks like a training label "
                 f"but has another type. Give the labels as {trained.inferred_type} values."

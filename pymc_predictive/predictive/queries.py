@@ -11,6 +11,7 @@ from pymc_predictive.program.ensemble import Ensemble, Rows
 from pymc_predictive.program.scalar_view import ScalarView, sample
 
 _NEARLY_ONE = -1e-4
+_LONGEST_COUNT, _COUNT_STEP = 64, 4
 
 
 @contextmanager
@@ -80,8 +81,36 @@ def log_tail(ensemble: Ensemble, value: np.ndarray, rows: Rows, upper: bool) -> 
 def quantile(ensemble: Ensemble, q: np.ndarray) -> np.ndarray:
     """The quantiles of each coordinate, (rows * joint elements, len(q))."""
     view, count = scalar_view(ensemble.marginal, "quantile"), ensemble.marginal.size
-    result = quantiles.quantile(view, np.arange(count), np.broadcast_to(q, (count, len(q))))
+    result = _by_counting(view, q) if view.discrete else np.full((count, len(q)), np.nan)
+    rest = np.flatnonzero(np.isnan(result).any(axis=1))
+    result[rest] = quantiles.quantile(view, rest, np.broadcast_to(q, (len(rest), len(q))))
     return _defined(result, np.zeros((), bool), None, "quantile")
+
+
+def _by_counting(view: ScalarView, q: np.ndarray) -> np.ndarray:
+    """Quantiles of small counts by adding up masses, which cost far less than tails.
+
+    Those that lie too far out, or within rounding of a tie, are left NaN.
+    """
+    rows = np.arange(view.ensemble.size)
+    result, total = np.full((len(rows), len(q)), np.nan), np.zeros(len(rows))
+    if not (len(rows) and len(q)) or np.abs(q - 0.5).max() > 0.5 - 1e-6:
+        return result
+    lower = view.bounds(rows)[0]
+    rows = rows[np.isfinite(lower)]
+    for start in range(0, _LONGEST_COUNT, _COUNT_STEP):
+        y = np.ceil(lower[rows, None]) + np.arange(start, start + _COUNT_STEP)
+        mass = np.exp(view.logp(rows, y))
+        sums = total[rows, None] + np.cumsum(mass, axis=1)
+        below = (sums[..., None] < q).sum(axis=1)
+        found = (total[rows, None] < q) & (below < _COUNT_STEP)
+        result[rows] = np.where(found, y[:, :1] + below, result[rows])
+        tied = (np.abs(sums[..., None] - q) < 1e-10).any(axis=(1, 2))
+        result[rows[tied]], total[rows] = np.nan, sums[:, -1]
+        rows = rows[~tied & (total[rows] < q.max()) & (total[rows] > 1e-3)]
+        if not rows.size:
+            break
+    return result
 
 
 def moments(ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:

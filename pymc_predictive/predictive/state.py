@@ -127,6 +127,8 @@ class State:
             )
         if self.pmap.front_end is not None and data is not None:
             data, found = self.pmap.front_end(data)
+            if clash := [d for d in coords or () if d in found and d not in self.pmap.dims]:
+                raise PredictiveError(f"The labels of {clash} come from the data, not from coords.")
             coords = {**found, **(coords or {})}
         placement = self.placement.updated(self.pmap, self.draws, data, coords)
         placement = placement if seed is None else replace(placement, seed=seed)

@@ -118,6 +118,11 @@ def length(x: Node, axis: int) -> Node:
         if x.op == "join" and axis == x.attrs[0]:
             first, *others = (length(part, axis) for part in x.inputs)
             return sum(others, first)
+        if x.op == "slice" and axis == x.attrs[0] and x.inputs[0].op != "zeros":
+            ruler = make("zeros", [length(x.inputs[0], axis)])
+            return make("length", [make("slice", [ruler, *x.inputs[1:]], 0, x.attrs[1])], 0)
+        if x.op == "reshape" and scalar(x.inputs[axis + 1]) != -1:
+            return x.inputs[axis + 1]
         labels, output, mixed = x.signature
         resized = output[axis] in mixed and x.op not in ("scan", "scatter", "matrix", "diagonal")
         if x.op == "input" or resized:
@@ -198,6 +203,8 @@ def reduce(name: str, x: Node, axes: Iterable[int] | None = None, keepdims: bool
     elif rulers and (name in ("all", "any") or not set(rulers) & set(axes)):
         outer = {kept.index(a): ruler for a, ruler in rulers.items() if a in kept}
         out = fill(reduce(name, core, axes), outer)
+    elif name == "sum" and _is_softmax(x, axes):
+        out = broadcast_to(1.0, [length(x, a) for a in kept])
     elif name == "sum" and x.op in ("multiply", "square"):
         # A sum of products needs no array of all the products.
         a, b = x.inputs[0], x.inputs[-1]
@@ -205,6 +212,15 @@ def reduce(name: str, x: Node, axes: Iterable[int] | None = None, keepdims: bool
     else:
         out = make("reduce", [x], name, axes)
     return expand(out, axes) if keepdims else out
+
+
+def _is_softmax(x: Node, axes: tuple[int, ...]) -> bool:
+    if x.op != "exp" or x.inputs[0].op != "subtract":
+        return False
+    logits, total = x.inputs[0].inputs
+    return logits.ndim == x.ndim and total is unpad(
+        reduce("logsumexp", logits, axes, keepdims=True)
+    )
 
 
 def contract(
@@ -225,7 +241,14 @@ def contract(
             for x, own in ((a, first), (b, second))
         )
         return a * b
-    return make("contract", [a, b], first, second, output)
+    # Axes of length 1 stay outside, where neighbouring shuffles cancel them.
+    a, b = (
+        shuffle(x, [axis for axis, k in enumerate(own) if k in wide])
+        for x, own in ((a, first), (b, second))
+    )
+    labels = [tuple(k for k in own if k in wide) for own in (first, second, output)]
+    ones = [axis for axis, k in enumerate(output) if k not in wide]
+    return expand(make("contract", [a, b], *labels), ones)
 
 
 def matmul(a: Node, b: Node) -> Node:

@@ -17,7 +17,7 @@ from pymc_predictive.program import build
 from pymc_predictive.program.draws import Block, Draws, even_slices
 from pymc_predictive.program.evaluator import Consumer, Evaluator, Tile
 from pymc_predictive.program.law import Law
-from pymc_predictive.program.node import DATA, RANDOM, SHAPE, Node, data_read, make, variables
+from pymc_predictive.program.node import DATA, DRAW, RANDOM, SHAPE, Node, data_read, make, variables
 from pymc_predictive.program.simplify import scalar
 
 Rows = np.ndarray | None
@@ -155,7 +155,9 @@ class Ensemble:
             part, at = arrays[0][..., 0], (tile.rows, tile.values)
             out[at] = combine(out[at], part) if block.before else part
 
-        self.sweep([make("average", [build.unfill(node)[0]], log)], accumulate, rows, value)
+        if (node, log) not in self.law.cache:
+            self.law.cache[node, log] = _average(build.unfill(node)[0], log)
+        self.sweep([self.law.cache[node, log]], accumulate, rows, value)
         return out
 
     def log_mean(self, name: str, value: np.ndarray, rows: Rows = None) -> np.ndarray:
@@ -210,7 +212,9 @@ class Ensemble:
         def step(block: Block, tile: Tile, arrays: list[np.ndarray]) -> None:
             mass, at = block.weights.sum(), flat[tile.rows]
             parts = first(
-                [np.moveaxis(x[..., 0, :], -1, 0) for x in arrays], block.weights / mass, at
+                [x[..., 0, :].transpose(-1, *range(x.ndim - 2)) for x in arrays],
+                block.weights / mass,
+                at,
             )
             if block.before:
                 pairs = [
@@ -338,6 +342,16 @@ def restricted(family: Family, shape: tuple[int, ...], rows: np.ndarray) -> Fami
     if isinstance(family, Independent):
         return Independent(type(family.base)(**fixed), family.ndim)
     return type(family)(**fixed)
+
+
+def _average(node: Node, log: bool) -> Node:
+    """The weighted sum over draws, with the terms that they all share taken outside it."""
+    shared = [not x.varies & DRAW for x in node.inputs]
+    if node.varies & DRAW and node.op == "where" and shared[0]:
+        return build.where(node.inputs[0], *(_average(x, log) for x in node.inputs[1:]))
+    if node.varies & DRAW and log and node.op in ("add", "subtract") and shared[1]:
+        return build.elementwise(node.op, _average(node.inputs[0], log), node.inputs[1])
+    return make("average", [node], log)
 
 
 def _exponential(node: Node) -> Node | None:

@@ -2,21 +2,26 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pymc_predictive.program.absorption import absorb
 from pymc_predictive.program.axes import tile
 from pymc_predictive.program.draws import Block, Draws, even_slices
 from pymc_predictive.program.fusion import fuse
 from pymc_predictive.program.node import DATA, RANDOM, SHAPE, Node
 from pymc_predictive.program.plan import Context, Plan, Values, run
+from pymc_predictive.program.unrolling import unroll
 from pymc_predictive.program.workers import workers
 
 # Sizes count array elements. A tile's arrays fit in cache, and a block's in 32 MB each.
-_TILE = 2**16
-_FUSED_TILE = 2**19
+_TILE = 2**17
+_FUSED_TILE = 2**18
+# A plan that stores nothing per (row, draw) pair is cut only to share it and to stay responsive.
+_STREAMED_TILE = 2**21
 _BLOCK = 2**22
 # Matrix products need this many rows or points at once to be worth the call.
 _GEMM_ROWS = 32
@@ -63,6 +68,9 @@ class Evaluator:
         """
         key = (*outputs, batch_ndim, fused)
         if key not in self.plans:
+            if fused:
+                outputs = unroll(outputs, lambda length: int(self.whole([length])[0]))
+                outputs = absorb(outputs, fused > 1)
             tiled = tile(outputs, batch_ndim)
             self.plans[key] = Plan(fuse(tiled, fused > 1) if fused else tiled)
         return self.plans[key]
@@ -125,10 +133,14 @@ class Evaluator:
             name: np.concatenate([part[k] for part in parts], -1) for k, name in enumerate(nodes)
         }
 
+    @cached_property
+    def _shapes(self) -> tuple[Any, ...]:
+        latents = (x.shape[:-1] for x in self.draws.values.values())
+        return (*self.dims.values(), *(x.shape for x in self.data.values()), *latents)
+
     def _widths(self, plan: Plan, batch_ndim: int, value: np.ndarray | None) -> tuple[int, int]:
         """The largest array per draw in a block, and per row, value and draw in a tile."""
-        key = (plan, *self.dims.values(), *(x.shape for x in self.data.values()))
-        key += tuple(x.shape[:-1] for x in self.draws.values.values())
+        key = self._shapes
         known = self.plans.get(("widths", plan))
         if known is None or known[0] != key:
             context = Context(_FIRST_DRAW, (slice(0, 1),) * batch_ndim)
@@ -189,10 +201,14 @@ class Evaluator:
         plan = self.plan(outputs, ndim)
         per_point = self._widths(plan, ndim, value)[1]
         work = n_rows * n_values * size * len(parts) * per_point
+        if value is not None:
+            work *= max(1, prod(value.shape[1:-1]) // (8 * per_point))
         budget = _TILE
         if work >= COMPILED_WORK and size >= _FEWEST_COMPILED_DRAWS:
             plan = self.plan(outputs, ndim, fused=min(n_values, 2))
             budget = _FUSED_TILE
+            if plan.streams:
+                budget = per_point * min(_STREAMED_TILE, n_rows * n_values * size // 4)
         points = max(
             budget // (size * per_point), min(_GEMM_ROWS, _BLOCK // (4 * size * per_point)), 1
         )

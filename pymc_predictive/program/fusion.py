@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pymc_predictive.program.absorption import factors
 from pymc_predictive.program.node import DRAW, TILE, VALUE, Node, make, rewrite, toposort
 from pymc_predictive.program.ops import Labels, Signature
 
@@ -13,9 +14,12 @@ INSTRUCTIONS = (
     "add", "subtract", "multiply", "divide", "negative", "square", "sqrt", "absolute", "sign",
     "maximum", "minimum", "less", "less_equal", "equal", "not_equal", "logical_and", "logical_or",
     "logical_not", "where", "exp", "log", "log1p", "expit", "softplus", "logaddexp", "power",
-    "gammaln", "ndtr", "erfcx", "multiply_add", "subtract_square",
+    "gammaln", "ndtr", "erfcx", "multiply_add", "subtract_square", "as_float",
 )  # fmt: skip
 STORE, SUM, LOG_SUM_EXP = range(3)
+# An operand is an array, a table followed by an index into it, or a matrix of rows followed by a
+# matrix of draws. The kernel gathers and multiplies these a few rows at a time, within cache.
+PLAIN, LOOKUP, PRODUCT = range(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,42 +30,42 @@ class Kernel:
     """
 
     code: np.ndarray
-    gathered: tuple[bool, ...]
-    """For each operand, whether it is a table followed by the index into it."""
+    kinds: tuple[int, ...]
     mode: int
     boolean: bool
+    broadcast: tuple[bool, ...]
+
+    @property
+    def reduces(self) -> bool:
+        """Whether the result is an average over the block's draws."""
+        return self.mode != STORE
 
     def signature(self, ndims: Labels) -> Signature:
-        """Operands broadcast, except that a table's rows are chosen by its index."""
-        remaining, tables = iter(range(len(ndims))), set()
-        for gathered in self.gathered:
-            position = next(remaining)
-            if gathered:
-                tables.add(position)
-                next(remaining)
-        most = max(n for k, n in enumerate(ndims) if k not in tables)
-        inputs = [
-            (most,) if k in tables else tuple(range(most - n, most)) for k, n in enumerate(ndims)
-        ]
-        return Signature(tuple(inputs), tuple(range(most)))
+        """Nothing looks inside a kernel, so this only states the result's axes."""
+        output = tuple(-1 if one else axis for axis, one in enumerate(self.broadcast))
+        return Signature(tuple((-1,) * n for n in ndims), output, frozenset(output) - {-1})
 
     def run(self, arrays: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
         """Evaluate on one tile."""
         from pymc_predictive.program.kernel import launch  # Small jobs never load numba.
 
-        result = launch(self.code, self.gathered, arrays, weights, self.mode)
+        result = launch(self.code, self.kinds, arrays, weights, self.mode)
+        result = result.reshape(*[1] * (len(self.broadcast) + 2 - result.ndim), *result.shape)
         return result != 0 if self.boolean else result
 
 
 def _is_pairwise(node: Node) -> bool:
+    node = node.inputs[0] if node.op == "average" else node
     return node.varies & (DRAW | TILE) == DRAW | TILE
 
 
-def _is_lookup(node: Node) -> bool:
-    if node.op != "take" or len(node.inputs) != 2:
-        return False
-    table, index = node.inputs
-    return table.ndim == 1 and not table.varies & TILE and not index.varies & DRAW
+def _kind(node: Node, uses: int) -> int:
+    if node.op == "take" and len(node.inputs) == 2:
+        table, index = node.inputs
+        if table.ndim == 1 and not table.varies & TILE and not index.varies & DRAW:
+            return LOOKUP
+    sides = factors(node) if uses == 1 else None
+    return PRODUCT if sides and not sides[1].varies & TILE else PLAIN
 
 
 def fuse(outputs: Sequence[Node], many_values: bool) -> list[Node]:
@@ -78,7 +82,7 @@ def fuse(outputs: Sequence[Node], many_values: bool) -> list[Node]:
 
     root_of: dict[Node, Node] = {}
     for node in reversed(order):
-        if _is_pairwise(node) and (node.op in INSTRUCTIONS or node.op == "average"):
+        if _is_pairwise(node) and node.op in (*INSTRUCTIONS, "average"):
             roots = {root_of.get(user) for user in users[node]}
             root = roots.pop() if len(roots) == 1 and node not in outputs else None
             root_of[node] = root if root is not None and extent(root) == extent(node) else node
@@ -127,6 +131,11 @@ def _assemble(members: list[Node], users: dict[Node, list[Node]]) -> tuple[Kerne
             [INSTRUCTIONS.index(op), register[node], *(register[x] for x in inputs), 0, 0][:5]
         )
         free += [register[x] for x in dict.fromkeys(inputs) if x in steps and last_use[x] is node]
-    gathered = tuple(map(_is_lookup, operands))
-    flat = [y for x in operands for y in (x.inputs if _is_lookup(x) else [x])]
-    return Kernel(np.array(code, np.int64).reshape(-1, 5), gathered, mode, root.boolean), flat
+    kinds = tuple(_kind(x, len(users[x])) for x in operands)
+    flat = [
+        y
+        for x, kind in zip(operands, kinds, strict=True)
+        for y in ([x], x.inputs, factors(x) or ())[kind]
+    ]
+    instructions = np.array(code, np.int64).reshape(-1, 5)
+    return Kernel(instructions, kinds, mode, root.boolean, root.broadcast), flat

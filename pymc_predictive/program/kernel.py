@@ -5,7 +5,7 @@ compile a new one, and nothing in a stored program is ever executed as code.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,17 +13,21 @@ from numba import carray, njit, types
 from numba.extending import intrinsic
 
 from pymc_predictive.program import vector_math as vm
-from pymc_predictive.program.fusion import INSTRUCTIONS, STORE, SUM
+from pymc_predictive.program.fusion import INSTRUCTIONS, LOOKUP, PRODUCT, STORE, SUM
 from pymc_predictive.program.ops import positions
 
 _WIDTH = 512
+_STRIP = 8
+# Beyond this, the right matrix of a product no longer stays in cache, and BLAS does better.
+_LONGEST_INNER = 128
 (
     _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _NEGATIVE, _SQUARE, _SQRT, _ABSOLUTE, _SIGN, _MAXIMUM,
     _MINIMUM, _LESS, _LESS_EQUAL, _EQUAL, _NOT_EQUAL, _AND, _OR, _NOT, _WHERE, _EXP, _LOG, _LOG1P,
     _EXPIT, _SOFTPLUS, _LOGADDEXP, _POWER, _GAMMALN, _NDTR, _ERFCX, _MULTIPLY_ADD, _SUBTRACT_SQUARE,
+    _AS_FLOAT,
 ) = range(len(INSTRUCTIONS))  # fmt: skip
 # Columns of the operand table; the strides of the outer axes follow.
-_ADDRESS, _VARIES, _INDEX, _ROW_STRIDE, _STRIDES = range(5)
+_ADDRESS, _VARIES, _INDEX, _ROW_STRIDE, _LEFT, _ROWS, _INNER, _STRIDES = range(8)
 
 _loop = njit(fastmath={"contract"}, error_model="numpy")
 _reduction = njit(fastmath={"contract", "reassoc"}, error_model="numpy")
@@ -105,6 +109,9 @@ def _execute(op: int, target: int, first: int, second: int, third: int, n: int) 
         for i in range(n):
             yes, no = b[i], c[i]
             out[i] = yes if a[i] != 0 else no
+    elif op == _AS_FLOAT:
+        for i in range(n):
+            out[i] = a[i]
     elif op == _EXP:
         for i in range(n):
             out[i] = vm.exp(a[i])
@@ -165,11 +172,68 @@ def _weighted_sum(source: int, weights: int, n: int) -> float:
     return total
 
 
-@_loop
-def _shifted_exp(target: int, source: int, shift: float, n: int) -> None:
-    out, x = _pointer(target), _pointer(source)
+@_reduction
+def _weighted_exp(source: int, weights: int, shift: float, n: int) -> float:
+    x, w = _pointer(source), _pointer(weights)
+    total = 0.0
     for i in range(n):
-        out[i] = vm.exp(x[i] - shift)
+        total += w[i] * vm.shifted_exp(x[i], shift)
+    return total
+
+
+@vm.inlined
+def _four(left: Any, operand: np.ndarray, line: int, j: int) -> tuple[float, float, float, float]:
+    """Four entries of a row of the left matrix, with zeros past its edge."""
+    inner = operand[_INNER]
+    at = min(line, operand[_ROWS] - 1) * inner + j
+    return (
+        left[at],
+        left[at + 1] if j + 1 < inner else 0.0,
+        left[at + 2] if j + 2 < inner else 0.0,
+        left[at + 3] if j + 3 < inner else 0.0,
+    )
+
+
+@_loop
+def _multiply_strip(operand: np.ndarray, first: int, strip: int, count: int) -> None:
+    """Fill the strip with the product's rows from ``first`` on, in blocks of four by four.
+
+    BLAS would copy the whole right matrix for each of these few rows.
+    """
+    left, last = _pointer(operand[_LEFT]), operand[_INNER] - 1
+    for start in range(0, count, _WIDTH):
+        n = min(_WIDTH, count - start)
+        for line in range(0, min(_STRIP, operand[_ROWS] - first), 4):
+            at, right = strip + 8 * (line * count + start), operand[_ADDRESS] + 8 * start
+            p, q = _pointer(at), _pointer(at + 8 * count)
+            r, s = _pointer(at + 16 * count), _pointer(at + 24 * count)
+            for j in range(0, last + 1, 4):
+                a, b = (
+                    _pointer(right + 8 * count * j),
+                    _pointer(right + 8 * count * min(j + 1, last)),
+                )
+                c = _pointer(right + 8 * count * min(j + 2, last))
+                d = _pointer(right + 8 * count * min(j + 3, last))
+                u, v = (
+                    _four(left, operand, first + line, j),
+                    _four(left, operand, first + line + 1, j),
+                )
+                w, x = (
+                    _four(left, operand, first + line + 2, j),
+                    _four(left, operand, first + line + 3, j),
+                )
+                for i in range(n):
+                    e, f, g, h = a[i], b[i], c[i], d[i]
+                    sums = (p[i], q[i], r[i], s[i]) if j else (0.0, 0.0, 0.0, 0.0)
+                    p[i] = sums[0] + u[0] * e + u[1] * f + u[2] * g + u[3] * h
+                    q[i] = sums[1] + v[0] * e + v[1] * f + v[2] * g + v[3] * h
+                    r[i] = sums[2] + w[0] * e + w[1] * f + w[2] * g + w[3] * h
+                    s[i] = sums[3] + x[0] * e + x[1] * f + x[2] * g + x[3] * h
+
+
+@_loop
+def _aligned(storage: np.ndarray) -> int:
+    return (np.int64(storage.ctypes.data) + 63) // 64 * 64
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
@@ -182,28 +246,42 @@ def _run(
     out: np.ndarray,
 ) -> None:
     operands = len(table)
-    count = operands + len(code) + 1
+    count = operands + len(code)
     storage = np.empty(count * _WIDTH + 8)
     home = np.empty(count, np.int64)
     for k in range(count):
-        home[k] = (np.int64(storage.ctypes.data) + 63) // 64 * 64 + 8 * _WIDTH * k
+        home[k] = _aligned(storage) + 8 * _WIDTH * k
     register = home.copy()
     row = np.zeros(operands, np.int64)
+    strips = np.empty(operands * _STRIP * len(weights) + 8)
+    held = np.full(operands, -_STRIP)
+    counter = np.zeros(len(shape), np.int64)
     width = min(_WIDTH, len(weights))
     for position in range(len(out)):
         for k in range(operands):
-            offset, rest = 0, position
-            for axis in range(len(shape) - 1, -1, -1):
-                offset += rest % shape[axis] * table[k, _STRIDES + axis]
-                rest //= shape[axis]
+            offset = 0
+            for axis in range(len(shape)):
+                offset += counter[axis] * table[k, _STRIDES + axis]
             if table[k, _INDEX]:
                 offset = np.int64(_pointer(table[k, _INDEX] + offset)[0]) * table[k, _ROW_STRIDE]
             address = table[k, _ADDRESS] + offset
+            if table[k, _LEFT]:
+                line = offset // (8 * table[k, _INNER])
+                strip = _aligned(strips) + 8 * len(weights) * k * _STRIP
+                if not held[k] <= line < held[k] + _STRIP:
+                    held[k] = line
+                    _multiply_strip(table[k], line, strip, len(weights))
+                address = strip + 8 * len(weights) * (line - held[k])
             if not table[k, _VARIES] and address != row[k]:
                 value, filled = _pointer(address)[0], _pointer(home[k])
                 for i in range(width):
                     filled[i] = value
             row[k] = address
+        for axis in range(len(shape) - 1, -1, -1):
+            counter[axis] += 1
+            if counter[axis] < shape[axis]:
+                break
+            counter[axis] = 0
 
         total, shift = 0.0, -np.inf
         for start in range(0, len(weights), _WIDTH):
@@ -225,59 +303,69 @@ def _run(
                 # Any shift near the peak will do, so look for the peak only when one fails.
                 if start == 0 and math.isfinite(_pointer(result)[0]):
                     shift = _pointer(result)[0]
-                _shifted_exp(home[-1], result, shift, n)
-                part = _weighted_sum(home[-1], w, n)
+                part = _weighted_exp(result, w, shift, n)
                 if not part < 1e200:
-                    peak = max(np.max(carray(_pointer(result), n)), shift)
+                    peak = np.max(carray(_pointer(result), n))
                     if math.isfinite(peak):
-                        total *= math.exp(shift - peak)
-                        shift = peak
-                    _shifted_exp(home[-1], result, peak if math.isfinite(peak) else 0.0, n)
-                    part = _weighted_sum(home[-1], w, n)
+                        total, shift = total * math.exp(shift - peak), peak
+                        part = _weighted_exp(result, w, shift, n)
+                    else:
+                        part = math.exp(peak)
                 total += part
         if mode != STORE:
             out[position, 0] = (
                 total if mode == SUM else np.log(total) + (shift if shift > -np.inf else 0.0)
             )
-    # The last use of the array, which keeps it alive while only its address is held.
-    storage[0] = 0.0
+    # The last use of the arrays, which keeps them alive while only their addresses are held.
+    storage[0] = strips[0] = 0.0
+
+
+def _describe(
+    kind: int, arrays: Iterator[np.ndarray], count: int
+) -> tuple[list[int], np.ndarray, Any]:
+    """An operand's row of the table, the array whose axes it walks, and what must stay alive."""
+    x = next(arrays)
+    if kind == PRODUCT:
+        left, right = np.ascontiguousarray(x[..., 0].mT), next(arrays)[:, 0]
+        right = np.ascontiguousarray(np.broadcast_to(right, (len(right), count)))
+        if 0 < len(right) == left.shape[-1] <= _LONGEST_INNER:
+            row = [
+                right.ctypes.data,
+                1,
+                0,
+                0,
+                left.ctypes.data,
+                left.size // len(right),
+                len(right),
+            ]
+            return row, left, right
+        x = (left.reshape(-1, len(right)) @ right).reshape(*left.shape[:-1], count)
+    if x.dtype != np.float64 or (x.shape[-1] > 1 and x.strides[-1] != 8):
+        x = np.ascontiguousarray(x, np.float64)
+    if x.shape[-1] not in (1, count):
+        raise ValueError("An operand does not match the block of draws.")
+    if kind != LOOKUP:
+        return [x.ctypes.data, x.shape[-1] > 1, 0, 0, 0, 0, 0], x, None
+    # The kernel checks no bounds, so they are checked here.
+    index = (positions(next(arrays), len(x)) % len(x)).astype(float)
+    return [x.ctypes.data, x.shape[-1] > 1, index.ctypes.data, x.strides[0], 0, 0, 0], index, x
 
 
 def launch(
     code: np.ndarray,
-    gathered: Sequence[bool],
+    kinds: Sequence[int],
     arrays: Sequence[np.ndarray],
     weights: np.ndarray,
     mode: int,
 ) -> np.ndarray:
     """Run instructions over the broadcast of their operands."""
     remaining = iter(arrays)
-    operands = []
-    for lookup in gathered:
-        x = next(remaining)
-        if x.dtype != np.float64 or (x.shape[-1] > 1 and x.strides[-1] != 8):
-            x = np.ascontiguousarray(x, np.float64)
-        if x.shape[-1] not in (1, len(weights)):
-            raise ValueError("An operand does not match the block of draws.")
-        # The kernel checks no bounds, so they are checked here.
-        index = (positions(next(remaining), len(x)) % len(x)).astype(float) if lookup else None
-        operands.append((x, index))
-    walked = [x if index is None else index for x, index in operands]
-    shape = np.broadcast_shapes(*{x.shape[:-1] for x in walked})
-    table = [
-        [
-            x.ctypes.data,
-            x.shape[-1] > 1,
-            0 if index is None else index.ctypes.data,
-            x.strides[0],
-            *[0] * (len(shape) + 1 - steps.ndim),
-            *(
-                stride if n > 1 else 0
-                for n, stride in zip(steps.shape[:-1], steps.strides, strict=False)
-            ),
-        ]
-        for (x, index), steps in zip(operands, walked, strict=True)
-    ]
+    operands = [_describe(kind, remaining, len(weights)) for kind in kinds]
+    shape = np.broadcast_shapes(*{walked.shape[:-1] for _, walked, _ in operands})
+    for row, walked, _ in operands:
+        row += [0] * (len(shape) + 1 - walked.ndim)
+        row += [step * (n > 1) for n, step in zip(walked.shape[:-1], walked.strides, strict=False)]
+    table = np.array([row for row, _, _ in operands], np.int64)
     out = np.empty((math.prod(shape), len(weights) if mode == STORE else 1))
-    _run(code, np.array(table, np.int64), np.array(shape), np.array(weights), mode, out)
-    return out.reshape(*shape, -1)
+    _run(code, table, np.array(shape), np.array(weights), mode, out)
+    return out.reshape(*shape, out.shape[1])

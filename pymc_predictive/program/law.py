@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -57,14 +57,7 @@ class Law:
     def of_member(cls, family: Family, lengths: Sequence[int], batch_ndim: int) -> "Law":
         """The law whose parameters are given row by row, as latent variables of their names."""
         base, joint = (family.base, family.ndim) if isinstance(family, Independent) else (family, 0)
-        params = {
-            name: variable("latent", name, [False] * (batch_ndim + core))
-            for name, core in family.core_ndims.items()
-        }
-        first = params[max(params, key=lambda name: params[name].ndim)]
-        sizes = [*build.shape(first)[:batch_ndim], *lengths]
-        rulers = tuple(map(build.zeros, sizes))
-        return cls(base.name, base, params, rulers, batch_ndim, joint, discrete=base.discrete)
+        return _member_law(base, joint, tuple(lengths), batch_ndim)
 
     @property
     def nodes(self) -> list[Node]:
@@ -210,6 +203,18 @@ class Law:
         return list(dict.fromkeys(found))
 
 
+# An extended plugin is a new member at every call of ``at``; its law and plans stay the same.
+@lru_cache(maxsize=64)
+def _member_law(family: Family, joint: int, lengths: tuple[int, ...], batch_ndim: int) -> Law:
+    params = {
+        name: variable("latent", name, [False] * (batch_ndim + joint + core))
+        for name, core in family.core_ndims.items()
+    }
+    sizes = [*build.shape(next(iter(params.values())))[:batch_ndim], *lengths]
+    rulers = tuple(map(build.zeros, sizes))
+    return Law(family.name, family, params, rulers, batch_ndim, joint, discrete=family.discrete)
+
+
 def _is_outcome(node: Node) -> bool:
     while node.op in ("shuffle", "where"):
         node = node.inputs[-1] if node.inputs[-1].varies & VALUE else node.inputs[1]
@@ -217,9 +222,11 @@ def _is_outcome(node: Node) -> bool:
 
 
 def _conjuncts(condition: Node) -> Iterator[Node]:
-    stack = [condition]
+    stack, seen = [condition], set()
     while stack:
-        node = stack.pop()
+        if (node := stack.pop()) in seen:
+            continue
+        seen.add(node)
         if node.op == "logical_and":
             stack.extend(node.inputs)
         elif node.op in ("shuffle", "fill", "take") or node.attrs[:1] == ("all",):

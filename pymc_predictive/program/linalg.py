@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from math import prod
 
 import numpy as np
+
+Labels = tuple[int, ...]
 
 _VALUE, _DRAW = 50, 51
 # Below this many multiplications per draw, BLAS loses more to transposing than it gains.
@@ -37,20 +40,28 @@ def matrix_function(arrays: Sequence[np.ndarray], name: str) -> np.ndarray:
 
 
 def contract(
-    arrays: Sequence[np.ndarray],
-    first: tuple[int, ...],
-    second: tuple[int, ...],
-    output: tuple[int, ...],
+    arrays: Sequence[np.ndarray], first: Labels, second: Labels, output: Labels
 ) -> np.ndarray:
     """Compute a two-operand einsum, as one matrix product wherever the shapes allow."""
-    output = (*output, _VALUE, _DRAW)
-    operands = []
-    for x, labels in zip(arrays, (first, second), strict=True):
-        sizes = {k: n for k, n in zip((*labels, _VALUE, _DRAW), x.shape, strict=True) if n != 1}
-        operands.append((x.squeeze(), sizes))
-    # The operand that varies over draws goes on the right, so that draws stay contiguous.
-    (a, in_a), (b, in_b) = sorted(operands, key=lambda operand: _DRAW in operand[1])
-    size = in_a | in_b
+    a, b = arrays
+    return _contraction(a.shape, b.shape, first, second, output)(a.squeeze(), b.squeeze())
+
+
+@lru_cache(maxsize=1024)
+def _contraction(
+    a_shape: Labels, b_shape: Labels, first: Labels, second: Labels, output: Labels
+) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """How to contract operands of these shapes, once their axes of length 1 are dropped."""
+    in_a, in_b = (
+        {k: n for k, n in zip((*labels, _VALUE, _DRAW), shape, strict=True) if n != 1}
+        for labels, shape in ((first, a_shape), (second, b_shape))
+    )
+    if _DRAW in in_a and _DRAW not in in_b:
+        # The operand that varies over draws goes on the right, so that draws stay contiguous.
+        swapped = _contraction(b_shape, a_shape, second, first, output)
+        return lambda a, b: swapped(b, a)
+    size, output = in_a | in_b, (*output, _VALUE, _DRAW)
+    shape = [size.get(k, 1) for k in output]
     kept = [k for k in output if k in size]
     summed = [k for k in size if k not in output]
     left = [k for k in kept if k not in in_b]
@@ -59,24 +70,21 @@ def contract(
     def count(labels: list[int]) -> int:
         return prod(size[k] for k in labels)
 
-    narrow = not left or not right or count(left + summed + right) < _SMALL_PRODUCT
-    if (
-        not summed
-        or any(k not in in_a or k not in in_b for k in summed)
-        or (_DRAW in in_a and narrow)
-    ):
-        out = np.einsum(a, list(in_a), b, list(in_b), kept)
-    else:
-        if _DRAW in right:
-            right = [_DRAW]
-        batch = [k for k in kept if k not in left + right]
+    paired = summed and all(k in in_a and k in in_b for k in summed)
+    small = not left or not right or count(left + summed + right) < _SMALL_PRODUCT
+    if not paired or (small and _DRAW in in_a) or not left + right:
+        return lambda a, b: np.einsum(a, list(in_a), b, list(in_b), kept).reshape(shape)
 
-        def stacked(x: np.ndarray, has: dict[int, int], *groups: list[int]) -> np.ndarray:
-            order = [list(has).index(k) for k in batch + groups[0] + groups[1] if k in has]
-            x = x.transpose(order).reshape(*(has.get(k, 1) for k in batch), *map(count, groups))
-            return np.ascontiguousarray(x) if _DRAW in batch else x
+    right = [_DRAW] if _DRAW in right else right
+    batch = [k for k in kept if k not in left + right]
 
-        order = batch + left + right
-        out = stacked(a, in_a, left, summed) @ stacked(b, in_b, summed, right)
-        out = out.reshape([size[k] for k in order]).transpose([order.index(k) for k in kept])
-    return out.reshape([size.get(k, 1) for k in output])
+    def stacking(has: dict[int, int], *groups: list[int]) -> Callable[[np.ndarray], np.ndarray]:
+        order = [list(has).index(k) for k in batch + groups[0] + groups[1] if k in has]
+        stacked = [*(has.get(k, 1) for k in batch), *map(count, groups)]
+        finish = np.ascontiguousarray if _DRAW in batch else np.asarray
+        return lambda x: finish(x.transpose(order).reshape(stacked))
+
+    on_left, on_right = stacking(in_a, left, summed), stacking(in_b, summed, right)
+    labels = batch + left + right
+    found, order = [size[k] for k in labels], [labels.index(k) for k in kept]
+    return lambda a, b: (on_left(a) @ on_right(b)).reshape(found).transpose(order).reshape(shape)

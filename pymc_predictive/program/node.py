@@ -9,12 +9,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from pymc_predictive.program.ops import ALL_OPS, PREDICATES, Signature
 
-# What a node's value varies with.
-DATA, SHAPE, DRAW, VALUE, RANDOM, TILE = (1 << bit for bit in range(6))
+# What a node's value varies with. BLOCK is one value for a whole block of draws.
+DATA, SHAPE, DRAW, VALUE, RANDOM, TILE, BLOCK = (1 << bit for bit in range(7))
 _INPUT_KINDS = {"data": DATA, "dim": SHAPE, "latent": DRAW, "value": VALUE | TILE}
-_OP_VARIES = {"tile": TILE, "average": DRAW} | dict.fromkeys(
-    ("random", "noise", "opaque_random"), DRAW | RANDOM
-)
+_OP_VARIES = {"tile": TILE} | dict.fromkeys(("random", "noise", "opaque_random"), DRAW | RANDOM)
 _KEEP_DTYPE = {"shuffle", "fill", "take", "pick", "slice", "reshape", "diagonal", "anchor", "tile"}
 _INTERNED: WeakValueDictionary[Any, "Node"] = WeakValueDictionary()
 
@@ -143,6 +141,8 @@ def make(op: str, inputs: Sequence[Node], *attrs: Any) -> Node:
         node.varies |= x.varies
     if op == "length" and node.varies & DATA:
         node.varies = node.varies & ~DATA | SHAPE
+    if op in ("anchor", "average") or (op == "kernel" and attrs[0].reduces):
+        node.varies = node.varies & ~DRAW | BLOCK
     node.broadcast = tuple(k not in wide for k in signature.output)
     node.boolean = (
         op in PREDICATES

@@ -13,9 +13,8 @@ from scipy import special
 
 from pymc_predictive.errors import PredictiveError
 from pymc_predictive.numerics.special import log1mexp
-from pymc_predictive.program.linalg import MATRIX_FUNCTIONS, contract, matrix_function
+from pymc_predictive.program.linalg import MATRIX_FUNCTIONS, Labels, contract, matrix_function
 
-Labels = tuple[int, ...]
 Arrays = Sequence[np.ndarray]
 
 
@@ -141,7 +140,7 @@ def _take(arrays: Arrays, axis: int) -> np.ndarray:
     x, *indices = arrays
     indices = [positions(index, x.shape[axis + k]) for k, index in enumerate(indices)]
     if all(index.shape[-2:] == (1, 1) for index in indices):
-        return x[(slice(None),) * axis + tuple(index[..., 0, 0] for index in indices)]
+        return x[(slice(None),) * axis + tuple(index[..., 0, 0][()] for index in indices)]
     # The index varies with the draw or the outcome, so those axes are indexed alongside it.
     ndim, after = indices[0].ndim - 2, axis + len(indices)
     x = np.moveaxis(x, (-2, -1), (after, after + 1))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymc_predictive.program.draws import Block
-from pymc_predictive.program.node import DRAW, TILE, Node, toposort
+from pymc_predictive.program.node import BLOCK, DRAW, TILE, Node, toposort
 from pymc_predictive.program.ops import ALL_OPS, sample
 
 Values = dict[Node, np.ndarray]
@@ -90,7 +90,7 @@ class Plan:
         self.leaves = [node for node in nodes if not node.inputs]
 
         def stage(node: Node) -> int:
-            return 2 if node.varies & TILE else 1 if node.varies & DRAW else 0
+            return 2 if node.varies & TILE else 1 if node.varies & (DRAW | BLOCK) else 0
 
         computed = sorted((node for node in nodes if node.inputs), key=stage)
         last_use = {x: node for node in computed for x in node.inputs}
@@ -103,6 +103,8 @@ class Plan:
         released = {x for steps in self.stages for step in steps for x in step.release}
         self.hoisted = [step.node for step in self.stages[1] if step.node not in released]
         """The results of the block stage that outlive it."""
+        self.streams = not any(step.node.varies & DRAW for step in self.stages[2])
+        """Whether no array per (row, draw) pair is ever stored."""
 
 
 def run(steps: Sequence[Step], values: Values, context: Context) -> int:

@@ -5,6 +5,7 @@ logarithm again. Evaluated literally, that is slow, and infinite once x is large
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -97,6 +98,8 @@ def _subtract(a: Node, b: Node) -> Any:
 
 
 def _multiply(a: Node, b: Node) -> Any:
+    if a is b:
+        return np.square(a)
     for c, x in ((scalar(a), b), (scalar(b), a)):
         if c in (1, -1):
             return x if c == 1 else -x
@@ -111,6 +114,8 @@ def _divide(a: Node, b: Node) -> Any:
     rest = _other(b, "add", 1)
     if rest is not None and rest.op == "exp":
         return special.expit(rest.inputs[0]) if a is rest else a * special.expit(-rest.inputs[0])
+    if a.op == b.op == "expit" and a.inputs[0] is -b.inputs[0]:
+        return np.exp(a.inputs[0])
     if scalar(a) == 1 and b.op == "divide":
         return b.inputs[1] / b.inputs[0]
     return a if scalar(b) == 1 else None
@@ -154,12 +159,15 @@ def _where(condition: Node, a: Node, b: Node) -> Any:
     return None
 
 
-def _less(a: Node, b: Node) -> Any:
+def _less(op: str, a: Node, b: Node) -> Any:
     """Decide a comparison with 0 or 1 from a link's range; rounding onto the end is harmless."""
     if (scalar(a) == 0 and _positive(b)) or (scalar(b) == 1 and _is_probability(a)):
         return True
     if (scalar(b) == 0 and _positive(a)) or (scalar(a) == 1 and _is_probability(b)):
         return False
+    if scalar(a) == 0 and b.op in ("multiply", "divide"):
+        unknown = [x for x in b.inputs if not _positive(x)]
+        return _apply(op, 0, *unknown) if len(unknown) == 1 else None
     return None
 
 
@@ -189,8 +197,8 @@ _RULES: dict[str, Callable[..., Any]] = {
     "xlogy": _xlogy,
     "xlog1py": _xlog1py,
     "where": _where,
-    "less": _less,
-    "less_equal": _less,
+    "less": partial(_less, "less"),
+    "less_equal": partial(_less, "less_equal"),
     "equal": _equal,
     "logical_and": _logical(True),
     "logical_or": _logical(False),

@@ -23,6 +23,9 @@ def _flat_erfcx(t: np.ndarray) -> np.ndarray:
 
 
 _EXP = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+_SHORT_EXP2 = tuple(
+    Chebyshev.interpolate(np.exp2, 9, [-0.5, 0.5]).convert(kind=Polynomial).coef[::-1].tolist()
+)
 _ARTANH = tuple(2 / (2 * k + 1) for k in range(10, 0, -1))
 _ERFCX = Chebyshev.interpolate(_flat_erfcx, 21).convert(kind=Polynomial).coef[::-1].tolist()
 _ERFCX_ODD, _ERFCX_EVEN = tuple(_ERFCX[::2]), tuple(_ERFCX[1::2])
@@ -57,6 +60,16 @@ def exp(x: float) -> float:
     r = y - k * _LOG2_HIGH - k * _LOG2_LOW
     result = 2 * _horner(r, _EXP) * _power_of_two(k - 1)
     return 0.0 if x < -707.0 else result
+
+
+@inlined
+def shifted_exp(x: float, shift: float) -> float:
+    """exp(x - shift) to 1e-13, held between 1e-300 and 1e300: enough for a sum near 1."""
+    y = (x - shift) * (1 / math.log(2))
+    y = -1000.0 if y < -1000.0 else y
+    y = 1000.0 if y > 1000.0 else y
+    k = np.rint(y)
+    return _horner(y - k, _SHORT_EXP2) * _power_of_two(k)
 
 
 @inlined

@@ -75,6 +75,10 @@ def workers(parallel: bool) -> Iterator[Workers]:
     """Take over BLAS's threads, which the usual variables and threadpoolctl limit."""
     with ExitStack() as stack:
         pool, helpers = None, 0
+        if parallel:
+            # Once it has freed one large block, glibc keeps the tiles' memory and stops faulting
+            # it in again for every tile.
+            np.empty(30 * 2**20, np.uint8)
         if parallel and _CORES.acquire(blocking=False):
             stack.callback(_CORES.release)
             helpers = min((library["num_threads"] for library in _blas().info()), default=2) - 1

@@ -161,3 +161,17 @@ def test_far_tails_survive_where_pymc_underflows(name, y, oracle):
     terms = oracle(_M, DRAWS["s"].values.ravel())
     expected = np.logaddexp.reduce(terms) - np.log(4)
     np.testing.assert_allclose(last_row(name)[0].logccdf(y), expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "name", sorted(catalogue.MULTIVARIATE.keys() - {"ICAR", "AR", "EulerMaruyama"})
+)
+def test_draws_of_any_event_have_a_density(name):
+    mix = case(name)[2]
+    assert np.isfinite(mix.logp(mix.draw(3, random_seed=0))).all()
+
+
+@pytest.mark.parametrize("name", ["ICAR", "AR", "EulerMaruyama"])
+def test_events_without_a_sampler_say_so(name):
+    with pytest.raises(pp.PredictiveError, match="'y'.*(cannot draw|no sampler)"):
+        case(name)[2].draw(1)

@@ -58,7 +58,7 @@ def test_projection_by_quadrature_is_exact():
 @pytest.mark.parametrize(
     ("likelihood", "family", "message"),
     [
-        ("StudentT", None, "fits: Normal\\.$"),
+        ("StudentT", None, "fits: Normal, Polynomial"),
         ("Weibull", None, "Exponential, Gamma, HalfNormal, InverseGamma, LogNormal, Normal, Wald"),
         ("NegativeBinomial", None, r"NegativeBinomial\(alpha=...\), Poisson"),
         ("Cauchy", families.Normal(), "infinite or undefined"),
