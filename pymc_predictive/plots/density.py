@@ -95,7 +95,6 @@ def plot_density(
             bounds = _checked(bounds, first.source.event_shape)
         ax = axes(ax)
         (_contours if first.event_dims else _curves)(ax, shown, bounds, first)
-    ax.legend(frameon=False)
     return ax
 
 
@@ -138,10 +137,14 @@ def _curves(ax: "Axes", shown: list[_Row], bounds: np.ndarray | None, like: Stat
     discrete = shown[0].ensemble.law.discrete
     for x, own in zip(shown, found, strict=True):
         # Further points resolve a distribution that is much narrower than the view.
-        grid = np.hstack([np.linspace(a, b, _POINTS) for a, b in ((low, high), _range(own[None]))])
+        start, stop = _range(own[None])
+        grid = np.r_[np.linspace(low, high, _POINTS), np.linspace(start, stop, _POINTS)]
         grid = np.unique(np.rint(grid) if discrete else grid)
         atoms = np.unique(ScalarView(x.ensemble).atoms(x.rows))
         grid, atoms = (a[(low <= a) & (a <= high)] for a in (np.setdiff1d(grid, atoms), atoms))
+        # The ends of the view may touch a pole, which would flatten all the rest.
+        edge = min(stop - start, high - low) / (2 * _POINTS)
+        grid = grid if discrete else grid[np.minimum(grid - low, high - grid) > edge]
         density = np.exp(x.logp(grid))
         marker = "o" if discrete and len(grid) <= _MOST_MARKERS else None
         (line,) = ax.plot(grid, density, marker=marker, markersize=4, **x.style)
@@ -154,15 +157,19 @@ def _curves(ax: "Axes", shown: list[_Row], bounds: np.ndarray | None, like: Stat
     if discrete:
         ax.locator_params("x", integer=True)
     ax.set(xlabel=literal(like.pmap.var_name), ylabel="probability" if discrete else "density")
+    ax.legend(frameon=False)
 
 
 def _contours(ax: "Axes", shown: list[_Row], bounds: np.ndarray | None, like: State) -> None:
     rng = np.random.default_rng(0)
     for x in shown:
         draws = sample(x.ensemble, x.ensemble.choose(_DRAWS, rng), rng, x.rows)[0]
-        levels = np.quantile(x.logp(draws), [1 - p for p in _CONTOURS])
-        ends = np.quantile(draws, [_TAIL, 0.05, 0.95, 1 - _TAIL], axis=1).T
-        box = [_range(own[None]) for own in ends] if bounds is None else bounds
+        heights = x.logp(draws)
+        levels = np.quantile(heights, [1 - p for p in _CONTOURS])
+        inside = draws[:, heights >= levels[0]]
+        margin = 0.1 * np.ptp(inside, axis=1)
+        around = np.c_[inside.min(axis=1) - margin, inside.max(axis=1) + margin]
+        box = around if bounds is None else bounds
         grid = np.array(np.meshgrid(*(np.linspace(low, high, _SIDE) for low, high in box)))
         logp = x.logp(grid.reshape(2, -1)).reshape(_SIDE, _SIDE)
         if np.isfinite(logp).mean() <= 2 / _SIDE or not levels[0] < levels[1]:
@@ -177,8 +184,8 @@ def _contours(ax: "Axes", shown: list[_Row], bounds: np.ndarray | None, like: St
         if x.name is None:
             for level in levels:
                 ax.contourf(*grid, logp, [level, np.inf], colors=TRUTH, alpha=0.1, zorder=0)
-    ax.use_sticky_edges = False
-    ax.autoscale(tight=False)
+    ax.autoscale()
     names = like.labels.get(like.event_dims[0], range(2))
     x_label, y_label = (literal(f"{like.pmap.var_name}[{name}]") for name in names)
     ax.set(xlabel=x_label, ylabel=y_label)
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

@@ -42,7 +42,7 @@ def plot_risk(risk: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     finite = np.isfinite(risk["risk"].values)
     values, errors = (np.where(finite, risk[name].values, np.nan) for name in ("risk", "mcse"))
     names = [
-        literal(name) + ("" if shown.all() else " (not finite where missing)")
+        literal(name) + ("" if shown.all() else f" ({'partly ' * bool(shown.any())}not finite)")
         for name, shown in zip(risk["predictive"].values, finite, strict=True)
     ]
     if len(dims) == 1:

@@ -49,15 +49,18 @@ def plot_tradeoff(
     """
     curves = {name: _points(reference, x) for name, x in by_name(predictives).items()}
     ax = axes(ax)
+    handles: list[Any] = []
     for name, (size, loss, error) in curves.items():
         shown = (loss > _ROUNDING) & (loss < np.inf)
         label = literal(name) if shown.any() else None
         bars = ax.errorbar(size[shown], loss[shown], 2 * error[shown], fmt="o-", label=label)
+        handles += [bars] if shown.any() else []
+        color = bars.lines[0].get_color()
         for nbytes, lost in zip(size[~shown], loss[~shown], strict=True):
             label = literal(f"{name} ({'no' if lost <= _ROUNDING else 'infinite'} loss)")
-            ax.axvline(nbytes, color=bars.lines[0].get_color(), linestyle=":", label=label)
+            handles.append(ax.axvline(nbytes, color=color, linestyle=":", label=label))
     ax.set(xscale="log", yscale="log", xlabel="bytes", ylabel="KL loss in nats, mean over rows")
-    ax.legend(frameon=False)
+    ax.legend(handles=handles, frameon=False)
     return ax
 
 

@@ -85,7 +85,7 @@ def test_risk_bars_span_two_errors_and_infinity_is_named(ax):
     pp.plot_risk(found, ax=ax)
     bars = ax.containers[0].lines[2][0].get_segments()
     assert_allclose(bars, [[[10, 1.6], [10, 2.4]], [[20, 0.8], [20, 1.2]]])
-    assert ax.get_legend_handles_labels()[1] == ["a", "b (not finite where missing)"]
+    assert ax.get_legend_handles_labels()[1] == ["a", "b (partly not finite)"]
 
 
 def test_the_tradeoff_is_mean_kl_against_bytes(line, ax):
