@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 from pymc.initial_point import make_initial_point_fn
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
+from pymc.step_methods.compound import CompoundStep
 
 from pymc_predictive.bridge.simulation import Arrays, Simulator
 from pymc_predictive.errors import PredictiveError
@@ -97,7 +98,7 @@ def pymc_refit(simulator: Simulator, settings: Settings) -> Refit:
     step = instantiate_steppers(
         model, [], selected, step_kwargs=options, initial_point=initial_point(0)
     )
-    step = pm.CompoundStep(step if isinstance(step, list) else [step])
+    step = CompoundStep(step if isinstance(step, list) else [step])
     untuned = step.sampling_state
     outputs = model.replace_rvs_by_values([model[name] for name in names])
     record = pm.compile(model.value_vars, outputs, on_unused_input="ignore")

@@ -18,7 +18,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
 from pymc_predictive.bridge.graph import ModelGraph
-from pymc_predictive.bridge.populations import prior_inputs
+from pymc_predictive.bridge.populations import distribution_inputs
 from pymc_predictive.errors import PredictiveError
 from pymc_predictive.program.node import data_read
 
@@ -32,7 +32,7 @@ class Simulator:
         # Unlike Model.copy, this keeps initial values.
         self.model = cloudpickle.loads(cloudpickle.dumps(model))
         written = ModelGraph(self.model)
-        _refuse_circular(written)
+        _refuse_self_reference(written)
         self.containers: dict[str, SharedVariable] = {}
         """The shared variable that holds the values of each observed variable."""
         for rv in self.model.observed_RVs:
@@ -154,7 +154,7 @@ def _within_transform(model: Any, rv: Variable) -> Variable:
     return pt.allclose(back, rv)
 
 
-def _refuse_circular(graph: ModelGraph) -> None:
+def _refuse_self_reference(graph: ModelGraph) -> None:
     """Observations cannot be drawn from a distribution that needs them, or only some of them."""
     for rv in graph.model.observed_RVs:
         if type(rv.owner.op).__name__ == "MinibatchRandomVariable":
@@ -162,15 +162,9 @@ def _refuse_circular(graph: ModelGraph) -> None:
                 f"{rv.name!r} is observed in minibatches. Build the model on the whole data."
             )
         own = set(data_read([graph.lower(graph.model.rvs_to_values[rv])]))
-        if own and (read := own.intersection(data_read(_parameters(graph, rv)))):
+        if own and (read := own.intersection(data_read(distribution_inputs(graph, rv)))):
             raise PredictiveError(
                 f"The distribution of {rv.name!r} reads its own observations, {sorted(read)}, so "
                 "they cannot be simulated. Use a time-series distribution such as pm.AR, or put "
                 "what should stay fixed in a container of its own."
             )
-
-
-def _parameters(graph: ModelGraph, rv: Variable) -> list[Any]:
-    view = copy.copy(graph)
-    view.latents = {rv.name: rv}
-    return prior_inputs(view, rv.name)

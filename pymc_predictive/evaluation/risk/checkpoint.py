@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -75,7 +75,7 @@ class Checkpoint:
         return []
 
     @contextmanager
-    def appending(self, header: Mapping[str, Any]) -> Iterator[Any]:
+    def appending(self, header: Mapping[str, Any]) -> Iterator[Callable[[Result], None]]:
         """A function that records a result at once."""
         if self.header:
             os.truncate(self.path, self._intact)
@@ -114,8 +114,6 @@ def describe(study: Study, graph: ModelGraph, family: Any) -> dict[str, Any]:
 
 def _digest(value: Any) -> str:
     def plain(x: Any) -> Any:
-        if isinstance(x, Mapping):
-            return {str(key): item for key, item in x.items()}
         array = np.asarray(x)
         if array.dtype.kind in "biuf":
             return [array.shape, hashlib.sha256(array.astype(float).tobytes()).hexdigest()]

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymc_predictive.bridge.assembly import Assembler
-from pymc_predictive.bridge.graph import reusing
+from pymc_predictive.bridge.graph import ModelGraph, reusing
 from pymc_predictive.bridge.refitting import REFITS, Settings
 from pymc_predictive.bridge.simulation import Arrays, Simulator
-from pymc_predictive.evaluation.kl import kl
+from pymc_predictive.errors import PredictiveError
+from pymc_predictive.evaluation.kl import estimates
 from pymc_predictive.evaluation.risk.truths import Grid
 from pymc_predictive.predictive import constructors
 from pymc_predictive.predictive.core import Predictive, state_of
 
-# PyTensor changes global settings while it compiles.
+# PyTensor changes global settings while it compiles, which it may do at a function's first call.
 _COMPILING = threading.Lock()
 
 
@@ -30,8 +31,8 @@ class Study:
     predictives: Mapping[str, Callable[[Any, Any], Predictive]]
     var_name: str | None
     event_dims: constructors.EventDims
-    future: Mapping[str, Any] | None
-    future_coords: Mapping[str, Any] | None
+    future: Mapping[str, Any]
+    future_coords: Mapping[str, Any]
     sampler: str | Callable[..., Any] | None
     settings: Settings
     kl_draws: int
@@ -88,8 +89,10 @@ class Runner:
         truth = constructors.truth(
             values, simulator.model, var_name=study.var_name, event_dims=study.event_dims
         )
-        if study.future is not None or study.future_coords is not None:
+        if study.future or study.future_coords:
             truth = truth.at(study.future, coords=study.future_coords)
+        if not state_of(truth).source.size:
+            raise PredictiveError("There are no rows to predict. Give some in the model or future.")
         fixed = state_of(truth).pmap.data.keys().isdisjoint(simulator.graph.aliases.values())
         if fixed and study.grid.points[job.point] is not None:
             self._truths[job.point] = truth
@@ -98,18 +101,18 @@ class Runner:
     def _in_future(self, predictive: Predictive) -> Predictive:
         """A predictive that reads no data was made for the future by the user's function."""
         study, pmap = self.study, state_of(predictive).pmap
-        if (study.future is None and study.future_coords is None) or not (
-            pmap.data or pmap.populations
-        ):
-            return predictive
-        return predictive.at(study.future, coords=study.future_coords)
+        if (study.future or study.future_coords) and (pmap.data or pmap.populations):
+            return predictive.at(study.future, coords=study.future_coords)
+        return predictive
 
     def rehearse(self) -> None:
         """Simulate once from each truth, to find refusals before anything is compiled."""
         for point in range(len(self.study.grid.points)):
             self._simulate(Job(0, point), self._streams(Job(0, point))[0])
 
-    def _simulate(self, job: Job, rng: np.random.Generator) -> tuple[Arrays, Any, Predictive]:
+    def _simulate(
+        self, job: Job, rng: np.random.Generator
+    ) -> tuple[Arrays, ModelGraph, Predictive]:
         with _COMPILING:
             values, observed = self._simulator.draw(self.study.grid.points[job.point], rng)
         graph = self._simulator.observe(observed)
@@ -131,9 +134,9 @@ class Runner:
             seed = int(for_loss.integers(2**63))
             for k, build in enumerate(study.predictives.values()):
                 try:
-                    predictive = self._in_future(build(idata, model))
-                    found = kl(truth, predictive, draws=study.kl_draws, random_seed=seed)
-                    losses[k] = float(found["kl"].values.mean())
+                    state = state_of(self._in_future(build(idata, model)))
+                    (found,), *_ = estimates(state_of(truth), [state], study.kl_draws, seed)
+                    losses[k] = float(found.kl.mean())
                 except Exception as error:
                     errors[k] = _described(error)
         return Result(job, losses, errors, divergences)
