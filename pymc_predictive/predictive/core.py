@@ -1,23 +1,22 @@
 """The ``Predictive`` that every constructor returns."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from pymc_predictive.errors import PredictiveError
-from pymc_predictive.families.low_rank_normal import LowRankNormal
-from pymc_predictive.predictive import checks, monte_carlo, queries, summary
+from pymc_predictive.predictive import answers, checks, monte_carlo, queries, summary
+from pymc_predictive.predictive.chunked import Answer, Chunks, is_lazy
 from pymc_predictive.predictive.containers import as_floats
 from pymc_predictive.predictive.queries import naming
 from pymc_predictive.predictive.state import State
-from pymc_predictive.predictive.values import labelled, query
+from pymc_predictive.predictive.values import query
 
 Seed = int | Sequence[int] | np.random.Generator | np.random.SeedSequence | None
 
@@ -42,23 +41,40 @@ class Predictive:
     (array([ 3., 10.]), array([-0.949, -1.223]))
     """
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, state: State | Chunks) -> None:
+        self._held = state
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Predictive, (self._state,)
+        return Predictive, (self._held,)
+
+    @cached_property
+    def _state(self) -> State:
+        return self._held.computed() if isinstance(self._held, Chunks) else self._held
+
+    @property
+    def _rowless(self) -> State:
+        """The state, for questions that need no Dask-backed data to be read."""
+        return self._held.base if isinstance(self._held, Chunks) else self._held
+
+    def _of_value(self, answer: Answer, value: Any) -> xr.DataArray:
+        if isinstance(self._held, Chunks):
+            return self._held.density(answer, value)
+        return (
+            Chunks(self._held).density(answer, value)
+            if is_lazy(value)
+            else answer(self._held, value)
+        )
+
+    def _of_outcome(self, answer: Answer, levels: np.ndarray | None = None) -> xr.DataArray:
+        if isinstance(self._held, Chunks):
+            return self._held.summary(answer, levels)
+        return answer(self._held, levels)
 
     def __repr__(self) -> str:
-        return summary.as_text(self._state)
+        return summary.as_text(self._held)
 
     def _repr_html_(self) -> str:
-        return summary.as_html(self._state)
-
-    def _label(self, array: np.ndarray, *lead: str, **labels: pd.Index) -> xr.DataArray:
-        state, pmap = self._state, self._state.pmap
-        return labelled(
-            array, (*pmap.dims, *lead), state.labels | labels, pmap.var_name, pmap.order
-        )
+        return summary.as_html(self._held)
 
     @property
     def kind(self) -> str:
@@ -66,12 +82,12 @@ class Predictive:
 
         See `weights` for an example.
         """
-        return self._state.kind
+        return self._rowless.kind
 
     @property
     def attrs(self) -> dict[str, float]:
         """Figures about how it was made, such as the KL achieved. See `compress`."""
-        return dict(self._state.notes)
+        return dict(self._rowless.notes)
 
     def at(
         self,
@@ -89,7 +105,8 @@ class Predictive:
         ----------
         data : mapping
             New values by container name. Every container on a changed row axis must be given.
-            Labelled columns are matched by name.
+            Labelled columns are matched by name. With Dask-backed values, densities, tails,
+            quantiles and moments are lazy too.
         coords : mapping, optional
             New labels by dim. Groups are matched by label, and indexes in ``data`` refer to these
             labels. An unseen group's effect is integrated over its population.
@@ -109,7 +126,11 @@ class Predictive:
         seed = (
             None if random_seed is None else int(np.random.default_rng(random_seed).integers(2**63))
         )
-        with naming(self._state.pmap.var_name):
+        with naming(self._rowless.pmap.var_name):
+            if isinstance(data, Mapping) and any(map(is_lazy, data.values())):
+                return Predictive(
+                    Chunks(self._state, dict(data), dict(coords or {}), seed).checked()
+                )
             return Predictive(self._state.at(data, coords, seed))
 
     def logp(self, value: ArrayLike) -> xr.DataArray:
@@ -125,25 +146,15 @@ class Predictive:
         >>> truth.logp([0, -1, np.nan]).values
         array([ -2., -inf,  nan])
         """
-        name = self._state.pmap.var_name
-        with naming(name):
-            asked = query(self._state, value)
-            return asked.label(queries.logp(self._state.ensemble, asked.value, asked.rows), name)
-
-    def _log_tail(self, value: ArrayLike, upper: bool) -> xr.DataArray:
-        name = self._state.pmap.var_name
-        with naming(name):
-            asked = query(self._state, value)
-            found = queries.log_tail(self._state.ensemble, asked.value, asked.rows, upper)
-        return asked.label(found, name)
+        return self._of_value(answers.logp, value)
 
     def logcdf(self, value: ArrayLike) -> xr.DataArray:
         """Log P(Y <= value), accurate far into both tails. See `cdf`."""
-        return self._log_tail(value, upper=False)
+        return self._of_value(partial(answers.tail, upper=False, log=True), value)
 
     def logccdf(self, value: ArrayLike) -> xr.DataArray:
         """Log P(Y > value), accurate far into both tails. See `cdf`."""
-        return self._log_tail(value, upper=True)
+        return self._of_value(partial(answers.tail, upper=True, log=True), value)
 
     def cdf(self, value: ArrayLike) -> xr.DataArray:
         """P(Y <= value) for a scalar outcome, from the densities and not from counted draws.
@@ -156,13 +167,11 @@ class Predictive:
         >>> float(truth.cdf(0)), f"{float(truth.sf(10)):.3g}", float(truth.logcdf(-100).round())
         (0.5, '7.62e-24', -5006.0)
         """
-        log = self.logcdf(value)
-        return log.copy(deep=False, data=np.exp(log.values))
+        return self._of_value(partial(answers.tail, upper=False, log=False), value)
 
     def sf(self, value: ArrayLike) -> xr.DataArray:
         """P(Y > value). See `cdf`."""
-        log = self.logccdf(value)
-        return log.copy(deep=False, data=np.exp(log.values))
+        return self._of_value(partial(answers.tail, upper=True, log=False), value)
 
     def quantile(self, q: ArrayLike) -> xr.DataArray:
         """The least value whose `cdf` reaches ``q``; over event dims, that of each coordinate.
@@ -180,17 +189,7 @@ class Predictive:
         >>> truth.quantile([0.5, 0.999]).values, truth.interval(0.9).values
         (array([2., 8.]), array([0., 5.]))
         """
-        levels = _probabilities(q)
-        with naming(self._state.pmap.var_name):
-            return self._label_by_level(
-                queries.quantile(self._state.ensemble, levels.ravel()), levels
-            )
-
-    def _label_by_level(self, found: np.ndarray, levels: np.ndarray) -> xr.DataArray:
-        found = found.reshape(self._state.ensemble.lengths + levels.shape)
-        if not levels.ndim:
-            return self._label(found)
-        return self._label(found, "quantile", quantile=pd.Index(levels))
+        return self._of_outcome(answers.quantile, _probabilities(q))
 
     def interval(self, ci_prob: float | None = None) -> xr.DataArray:
         """The equal-tailed interval, as its two quantiles. See `quantile`.
@@ -208,11 +207,6 @@ class Predictive:
             raise PredictiveError(f"ci_prob must be above 0 and at most 1, but is {ci_prob!r}.")
         return self.quantile([round((1 - ci_prob) / 2, 16), (1 + ci_prob) / 2])
 
-    @cached_property
-    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
-        with naming(self._state.pmap.var_name):
-            return queries.moments(self._state.ensemble)
-
     def mean(self) -> xr.DataArray:
         """The mean of each coordinate; infinite or NaN where there is none.
 
@@ -224,15 +218,15 @@ class Predictive:
         >>> float(mix.mean()), float(mix.var()), float(mix.std())
         (1.0, 25.0, 5.0)
         """
-        return self._label(self._moments[0].copy())
+        return self._of_outcome(partial(answers.moment, which=0))
 
     def var(self) -> xr.DataArray:
         """The variance of each coordinate, within and between draws. See `mean`."""
-        return self._label(self._moments[1].copy())
+        return self._of_outcome(partial(answers.moment, which=1))
 
     def std(self) -> xr.DataArray:
         """The standard deviation of each coordinate. See `mean`."""
-        return self._label(np.sqrt(self._moments[1]))
+        return self.var() ** 0.5
 
     def draw(self, draws: int, random_seed: Seed = None) -> xr.DataArray:
         """Independent draws of the outcome, along a leading ``draw`` dim.
@@ -251,7 +245,7 @@ class Predictive:
         ensemble, rng = self._state.ensemble, np.random.default_rng(random_seed)
         with naming(self._state.pmap.var_name):
             found = queries.draws(ensemble, ensemble.choose(int(draws), rng), rng)
-        return self._label(found, "draw")
+        return answers.by_coordinate(self._state, found, "draw")
 
     def integration_error(self, value: ArrayLike) -> xr.DataArray:
         """The standard error that integrating over unseen groups leaves in `logp`.
@@ -311,7 +305,9 @@ class Predictive:
         levels = _probabilities(q)
         with naming(self._state.pmap.var_name):
             found = monte_carlo.quantile_errors(monte_carlo.sampled(self._state), levels.ravel())
-        return xr.Dataset({name: self._label_by_level(x, levels) for name, x in found.items()})
+        return xr.Dataset(
+            {name: answers.by_level(self._state, x, levels) for name, x in found.items()}
+        )
 
     def pit(self, observed: Any, random_seed: Seed = None) -> xr.DataArray:
         """The probability integral transform of each outcome: uniform, if it is well predicted.
@@ -387,24 +383,7 @@ class Predictive:
         >>> float(ext.params["lam"])
         1.5
         """
-        state = self._state
-        law, pmap = state.ensemble.law, state.pmap
-        if len(state.ensemble.draws) > 1 or state.ensemble.integrates or not law.params:
-            raise PredictiveError(
-                f"This {self.kind} of {pmap.var_name!r} is not one member of a family with named "
-                "parameters. Use extended_plugin for that, or `point` for a plugin's latent values."
-            )
-        params = state.parameters()
-        if isinstance(law.family, LowRankNormal):
-            params = {"mu": params["mu"], "cov": law.family.covariance(**params).matrix()}
-        outer, labels, found = law.batch_ndim + law.joint_ndim, dict(state.labels), {}
-        own = pmap.dims[outer:] or (f"{pmap.var_name}_category",)
-        if own[0] in labels:
-            labels[f"{own[0]}_bis"] = labels[own[0]]
-        for name, x in params.items():
-            dims = (*pmap.dims[:outer], own[0], f"{own[0]}_bis")[: x.ndim]
-            found[name] = labelled(x, dims, labels, name, dims if x.ndim > outer else pmap.order)
-        return xr.Dataset(found)
+        return answers.params(self._state)
 
     @property
     def point(self) -> xr.Dataset:
@@ -418,15 +397,7 @@ class Predictive:
         >>> float(np.exp(plug.point["a"]).round(6))
         2.0
         """
-        state, found = self._state, {}
-        if self.kind not in ("plugin", "truth"):
-            raise PredictiveError(f"Only a plugin or a truth sits at a point; this is {self.kind}.")
-        for name, x in state.draws.values.items():
-            dims = [
-                dim or f"{name}_dim_{k}" for k, dim in enumerate(state.pmap.variable_dims[name])
-            ]
-            found[name] = labelled(x[..., 0].copy(), dims, state.pmap.coords, name)
-        return xr.Dataset(found)
+        return answers.point(self._rowless)
 
     @property
     def weights(self) -> xr.DataArray:
@@ -440,7 +411,7 @@ class Predictive:
         >>> mix.kind, mix.weights.values, mix.nbytes
         ('mixture', array([0.25, 0.75]), 16)
         """
-        draws = self._state.draws
+        draws = self._rowless.draws
         coords = {
             "chain": ("sample", draws.chain.copy()),
             "draw": ("sample", draws.position.copy()),
@@ -450,7 +421,7 @@ class Predictive:
     @property
     def nbytes(self) -> int:
         """The bytes of the draws or parameters, not of labels, data or constants. See `weights`."""
-        return self._state.draws.nbytes
+        return self._rowless.draws.nbytes
 
     def dist(self) -> Any:
         """An unnamed PyMC distribution, to use inside another model.

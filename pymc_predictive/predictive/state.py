@@ -12,7 +12,7 @@ import pandas as pd
 from pymc_predictive.errors import PredictiveError
 from pymc_predictive.families import divergence
 from pymc_predictive.families.base import Family, Params
-from pymc_predictive.predictive import extended
+from pymc_predictive.predictive import extended, queries
 from pymc_predictive.predictive.placement import Placement, place
 from pymc_predictive.program.draws import Draws
 from pymc_predictive.program.ensemble import Ensemble, fixed_by_row
@@ -83,6 +83,11 @@ class State:
         if self.source.integrates:
             self._check_integral(self.target)
         return extended.member(self.source, self.target, self.pmap.var_name)
+
+    @cached_property
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of each coordinate."""
+        return queries.moments(self.ensemble)
 
     def _check_integral(self, target: Family) -> None:
         """Nodes give a finite average even of an infinite moment, but not the same one twice."""

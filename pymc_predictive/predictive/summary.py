@@ -3,20 +3,23 @@
 from html import escape
 
 from pymc_predictive.errors import PredictiveError
+from pymc_predictive.predictive.chunked import Chunks
 from pymc_predictive.predictive.state import State
 
 
-def as_text(state: State) -> str:
+def as_text(held: State | Chunks) -> str:
     """One line."""
-    facts = "; ".join(f"{key}: {value}" for key, value in _facts(state).items())
+    state, found = _facts(held)
+    facts = "; ".join(f"{key}: {value}" for key, value in found.items())
     return f"<Predictive {state.kind} of {state.pmap.var_name!r} ({facts})>"
 
 
-def as_html(state: State) -> str:
+def as_html(held: State | Chunks) -> str:
     """A small table."""
+    state, found = _facts(held)
     rows = "".join(
         f'<tr><th>{key}</th><td style="text-align:left">{escape(value)}</td></tr>'
-        for key, value in {"kind": state.kind, **_facts(state)}.items()
+        for key, value in {"kind": state.kind, **found}.items()
     )
     # The classes keep Jupyter and Sphinx from typesetting names that hold dollar signs.
     return (
@@ -25,9 +28,11 @@ def as_html(state: State) -> str:
     )
 
 
-def _facts(state: State) -> dict[str, str]:
+def _facts(held: State | Chunks) -> tuple[State, dict[str, str]]:
+    chunks = held if isinstance(held, Chunks) else Chunks(held)
+    state = chunks.base
     try:
-        lengths = list(map(str, state.source.lengths))
+        lengths = list(map(str, chunks.layout[0].values()))
     except PredictiveError:
         # A file saved without its data has no rows until `at`.
         lengths = ["?"] * len(state.pmap.dims)
@@ -40,7 +45,7 @@ def _facts(state: State) -> dict[str, str]:
         "draws": _draws(state),
         "bytes": f"{state.draws.nbytes:,}",
     }
-    return {key: value for key, value in facts.items() if value}
+    return state, {key: value for key, value in facts.items() if value}
 
 
 def _draws(state: State) -> str:

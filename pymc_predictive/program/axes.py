@@ -45,6 +45,10 @@ class AxisMap:
     def __getitem__(self, axis: Axis) -> Origins:
         return self._origins[axis[0]][axis[1]]
 
+    def measured(self, node: Node) -> Origins:
+        """The axes whose lengths a scalar is computed from."""
+        return self._measured.get(node, _NONE)
+
     def _trace(self, node: Node) -> tuple[Origins, ...]:
         if not node.inputs:
             own = [not one and node.kind != "value" for one in node.broadcast]

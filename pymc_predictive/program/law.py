@@ -156,6 +156,18 @@ class Law:
         """The origins of the axes in ``anchored`` and the parameters."""
         return AxisMap([self.anchored, *self.params.values()])
 
+    def couples_rows(self, axis: int) -> bool:
+        """Whether an element along this axis depends on its neighbours, position or their count."""
+        axes = self.axis_map
+        rows = axes[self.anchored, axis]
+        for node in axes.nodes:
+            counted = node.op not in ("zeros", "length") and any(
+                map(rows.intersection, map(axes.measured, node.inputs))
+            )
+            if counted or any(axes[mixed] & rows for mixed in axes.mixed(node)):
+                return True
+        return False
+
     @cached_property
     def tied_lengths(self) -> list[dict[Node, Axis]]:
         """Sets of lengths that must agree, each with an axis that has it."""
