@@ -84,7 +84,7 @@ def _features(
 
 
 def _candidates(places: Sequence[State], tails: bool, rng: np.random.Generator) -> np.ndarray:
-    """The draws to choose among: the most influential, which no others can replace, and a sample."""
+    """The most influential draws, which no others can replace, and a sample of the rest."""
     weights = places[0].draws.weights
     everything = np.arange(len(weights))
     if len(weights) <= _CANDIDATES:

@@ -23,13 +23,15 @@ from pymc_predictive.program.scalar_view import ScalarView, sample
 
 ROUNDING = 1e-24
 """A squared relative error that is rounding alone."""
-_TAIL_ERROR = 0.03
+_TAIL_ERROR = 0.025
+"""The 3% that is promised, less a margin for rows that no probe met."""
 _TAIL_LEVEL = 1e-5
 """The probability beyond the 1e-4 point varies between draws as the density near 4e-5 does.
 
 Going further allows for the steps of a discrete outcome, and for placing the point with few draws.
 """
 _SCOUTS = 16
+_RIVALS = 32
 _MOST_INVERTED = 1024
 _BLOCK = 2**19
 _PROJECTED_ROWS = 512
@@ -67,8 +69,8 @@ class Probes:
     value: np.ndarray
     target: Family | None = None
     name: str = ""
-    log_proposal: np.ndarray | None = None
-    """The density that the outcomes came from, if not the predictive's own."""
+    weight: np.ndarray | float = 1.0
+    """Importance weights, where the outcomes were not simply drawn from the predictive."""
 
     def _logp(self, source: Ensemble) -> np.ndarray:
         ensemble, rows = _predictive(source, self.target, self.name, self.rows)
@@ -87,9 +89,7 @@ class Probes:
     @property
     def importance(self) -> np.ndarray:
         """Each usable probe's weight in an average over the predictive."""
-        if self.log_proposal is None:
-            return np.ones(self.usable.sum())
-        return np.exp(self.logp - self.log_proposal)[self.usable]
+        return np.broadcast_to(self.weight, self.usable.shape)[self.usable]
 
     def log_ratio(self, subset: Subset) -> np.ndarray:
         """The log of a subset's density over that of all draws, at each usable probe."""
@@ -164,7 +164,9 @@ def _rows(source: Ensemble, count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _scouts(ensemble: Ensemble, rng: np.random.Generator) -> Ensemble:
-    """A rough copy of the ensemble, on few draws of equal weight."""
+    """A rough copy of the ensemble, on few draws."""
+    if len(ensemble.draws) == 1:
+        return ensemble
     chosen = ensemble.choose(_SCOUTS, rng)
     return ensemble.with_draws(ensemble.draws.subset(chosen, np.ones(_SCOUTS)))
 
@@ -172,20 +174,44 @@ def _scouts(ensemble: Ensemble, rng: np.random.Generator) -> Ensemble:
 def in_bulk(
     source: Ensemble, target: Family | None, name: str, count: int, rng: np.random.Generator
 ) -> Probes:
-    """About ``count`` outcomes drawn from the predictive, over as many rows as is affordable."""
+    """About ``count`` weighted outcomes of the predictive, over as many rows as is affordable."""
     if target is None and source.law.formula("draw") is None:
-        # Each draw costs a search for quantiles, so few are used, and their outcomes reweighted.
-        scouts, repeats = _scouts(source, rng), min(count, _MOST_INVERTED) / _SCOUTS
-        rows = _rows(source, ceil(repeats), rng)
-        chosen = np.repeat(np.arange(_SCOUTS), ceil(repeats / len(rows)))
-        value = sample(scouts, chosen, rng, rows)
-        return Probes(source, rows, value, log_proposal=scouts.log_mean("logp", value, rows))
+        return _by_inversion(source, min(count, _MOST_INVERTED), rng)
     rows = _rows(source, count if target is None else min(count, _PROJECTED_ROWS), rng)
-    (ensemble, at), values = _predictive(source, target, name, rows), ceil(count / len(rows))
+    ensemble, at = _predictive(source, target, name, rows)
+    rivals = 1 if ensemble.law.event_ndim or ensemble.integrates else _RIVALS
+    values = rivals * ceil(count / len(rows))
     # The rows of one call share their draws, which would tie their errors together.
     parts = np.array_split(at, min(len(at), 16))
     value = np.concatenate([sample(ensemble, ensemble.choose(values, rng), rng, x) for x in parts])
-    return Probes(source, rows, value, target, name)
+    if rivals == 1:
+        return Probes(source, rows, value, target, name)
+    logp = _scouts(ensemble, rng).log_mean("logp", value, at)
+    value, weight = _favour_rare(*(x.reshape(len(at), -1, rivals) for x in (value, logp)), rng)
+    return Probes(source, rows, value, target, name, weight)
+
+
+def _favour_rare(
+    value: np.ndarray, logp: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """One outcome from each set of rivals (last axis), and the weight that removes the bias.
+
+    A good subset errs mostly at rare outcomes, which plain sampling would measure badly.
+    """
+    surprise = np.nan_to_num(logp.max(axis=-1, keepdims=True) - logp).clip(max=20)
+    score = (0.5 + surprise) ** 2
+    winner = np.argmin(rng.exponential(size=score.shape) / score, axis=-1, keepdims=True)
+    value, own = (np.take_along_axis(x, winner, axis=-1)[..., 0] for x in (value, score))
+    return value, score.mean(axis=-1) / own
+
+
+def _by_inversion(source: Ensemble, count: int, rng: np.random.Generator) -> Probes:
+    """With no sampler each draw costs a search, so a few are used and their outcomes reweighted."""
+    scouts, rows = _scouts(source, rng), _rows(source, ceil(count / _SCOUTS), rng)
+    chosen = np.repeat(np.arange(_SCOUTS), ceil(count / _SCOUTS / len(rows)))
+    value = sample(scouts, chosen, rng, rows)
+    logp, log_proposal = (x.log_mean("logp", value, rows) for x in (source, scouts))
+    return Probes(source, rows, value, weight=np.exp(logp - log_proposal))
 
 
 def _in_tails(
@@ -197,8 +223,8 @@ def _in_tails(
     rows = _rows(source, min(ceil(count / 2), count if target is None else _PROJECTED_ROWS), rng)
     ensemble, at = _predictive(source, target, name, rows)
     levels = np.tile([_TAIL_LEVEL, 1 - _TAIL_LEVEL], (len(at), 1))
-    rough = _scouts(ensemble, rng) if len(ensemble.draws) > _SCOUTS else ensemble
-    return Probes(source, rows, quantile(ScalarView(rough), at, levels), target, name)
+    value = quantile(ScalarView(_scouts(ensemble, rng)), at, levels)
+    return Probes(source, rows, value, target, name)
 
 
 def allowance(variance: np.ndarray) -> np.ndarray:

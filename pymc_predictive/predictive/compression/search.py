@@ -28,8 +28,8 @@ from pymc_predictive.predictive.state import State
 from pymc_predictive.program.draws import INTEGRATION_NODES
 
 _PROBES = 2048
-_STRAY_TAILS = 2e-3
-"""The share of made-up rows' tails that may miss, so that one freak row does not decide."""
+_DRAWS_PER_STRAY_TAIL = 100
+"""For so many draws kept, one made-up row's tail may miss: a freak row must not cost hundreds."""
 
 
 def compress(
@@ -165,7 +165,7 @@ def _holds(site: Site, limit: float, subset: Subset) -> bool:
             np.expm1(part.log_ratio(subset)) / allowance(part.variance) for part in site.tails
         )
         missed = ~(np.abs(np.concatenate(list(errors))) <= 1)
-        if missed.sum() > (_STRAY_TAILS * len(missed) if site.made_up else 0):
+        if missed.sum() > (len(subset.chosen) // _DRAWS_PER_STRAY_TAIL if site.made_up else 0):
             return False
     kl, mcse = divergence(site.bulk, subset)
     return kl + 2 * mcse <= limit
@@ -178,6 +178,6 @@ def _final_probes(state: State, rng: np.random.Generator) -> list[Probes]:
     invertible = state.target is None and source.law.formula("draw") is None
     sources = given_effects(source, rng) if invertible else [source]
     held = INTEGRATION_NODES if source.integrates else len(source.draws)
-    count = np.clip(2**26 // (held * prod(source.event_shape)), _PROBES, 8 * _PROBES)
+    count = np.clip(2**25 // (held * prod(source.event_shape)), _PROBES, 4 * _PROBES)
     name = state.pmap.var_name
     return [in_bulk(x, state.target, name, int(count) // len(sources), rng) for x in sources]
