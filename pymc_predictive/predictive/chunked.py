@@ -111,7 +111,8 @@ class Chunks:
             sizes[dim] = next(iter(along.values())).sizes[dim]
             labels.pop(dim, None)
             given = [self.coords.get(dim), *(x.indexes.get(dim) for x in along.values())]
-            labels |= {dim: pd.Index(x) for x in given[::-1] if x is not None}
+            if (known := next((x for x in given if x is not None), None)) is not None:
+                labels[dim] = pd.Index(known)
         return sizes, labels
 
     def _cuts(self, value: xr.DataArray | None, extra: list[Hashable]) -> tuple[Any, list[slice]]:
