@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pymc_predictive.errors import PredictiveError
-from pymc_predictive.gaussian.inputs import finite_array, positive
+from pymc_predictive.gaussian.inputs import finite_array, labels_along, positive
 
 # The share of a future row that rounding may leave outside the span of the past rows.
 _ROUNDING = 1e-8
@@ -107,13 +107,17 @@ class Problem:
             return cls(*sigmas, Design(max(n or 0 for n in shape)))
         if past is None:
             raise PredictiveError("design_future needs design_past, even if that is the identity.")
-        columns = [getattr(x, "columns", None) for x in (past, future)]
-        past = finite_array(past, "design_past", shape)
-        if columns[0] is not None and columns[1] is not None:
-            future = _by_name(future, columns[0])
         future = past if future is None else future
-        future = finite_array(future, "design_future", (None, past.shape[1]))
-        return cls(*sigmas, Design.of(past, future))
+        first = finite_array(past, "design_past", shape)
+        second = finite_array(future, "design_future", (None, first.shape[1]))
+        ours, theirs = labels_along(past, 1), labels_along(future, 1)
+        if ours is not None and theirs is not None and not ours.equals(theirs):
+            if not (ours.is_unique and ours.isin(theirs).all()):
+                raise PredictiveError(
+                    f"design_future needs each of design_past's columns once: {ours[:20].tolist()}."
+                )
+            second = second[:, theirs.get_indexer(ours)]
+        return cls(*sigmas, Design.of(first, second))
 
     def outcomes(
         self, theta: np.ndarray, trials: int, rng: np.random.Generator
@@ -121,11 +125,3 @@ class Problem:
         """Simulated past data, one vector at a time."""
         mean = self.design.past_mean(theta)
         return (mean + self.sigma_past * rng.standard_normal(len(mean)) for _ in range(trials))
-
-
-def _by_name(frame: Any, columns: Any) -> Any:
-    if frame.columns.equals(columns):
-        return frame
-    if missing := columns.difference(frame.columns).tolist():
-        raise PredictiveError(f"design_future lacks the columns {missing} of design_past.")
-    return frame[columns]

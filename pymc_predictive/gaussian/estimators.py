@@ -75,16 +75,10 @@ class Spherical:
     problem: Problem
     name: str
 
-    def shrinkage(self, w: Any) -> tuple[Any, Any]:
-        return SHRINKAGE[self.name](w, self.problem.design.rank)
-
-    def sure(self, w: Any, square: Any, leverage: Any) -> Any:
-        """Stein's estimate for a row, or a sum of rows, from its least-squares value squared."""
-        return self._sure(*self.shrinkage(w), square, leverage)
-
-    def _sure(self, factor: Any, slope: Any, square: Any, leverage: Any) -> Any:
-        noise = self.problem.sigma_past**2 * leverage
-        return (factor * factor - 4 * slope) * square + (1 - 2 * factor) * noise
+    def terms(self, w: Any) -> tuple[Any, Any, Any]:
+        """B, and Stein's estimate for a row: its weights on (least squares)^2 and on leverage."""
+        factor, slope = SHRINKAGE[self.name](w, self.problem.design.rank)
+        return factor, factor * factor - 4 * slope, (1 - 2 * factor) * self.problem.sigma_past**2
 
     def mean(self, x: np.ndarray) -> np.ndarray:
         return self.fit(x, by_row=False).mean
@@ -93,14 +87,14 @@ class Spherical:
         design = self.problem.design
         z = design.reduce(x)
         plain, length = design.forward(z), z @ z
-        factor, slope = self.shrinkage(length / self.problem.sigma_past**2)
+        factor, on_square, on_leverage = self.terms(length / self.problem.sigma_past**2)
         if by_row:
-            square, leverage = plain * plain, design.leverage
+            sure = on_square * plain * plain + on_leverage * design.leverage
         elif design.loadings is None:
-            square, leverage = length, design.rank
+            sure = on_square * length + on_leverage * design.rank
         else:
-            square, leverage = plain @ plain, design.leverage.sum()
-        return Fit((1 - factor) * plain, self._sure(factor, slope, square, leverage))
+            sure = on_square * (plain @ plain) + on_leverage * design.leverage.sum()
+        return Fit((1 - factor) * plain, sure)
 
 
 @dataclass
@@ -127,7 +121,7 @@ class Custom:
             given = self.risk_estimate
             given = given(x.copy()) if callable(given) else given
             shape = (len(mean),) if by_row or np.ndim(given) else ()
-            errors, mcse = finite_array(given, "risk_estimate", shape), 0.0
+            errors, mcse = finite_array(given, "risk_estimate", shape).copy(), 0.0
         return Fit(mean, errors if by_row else errors.sum(), mcse)
 
     def _sure(self, x: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, float]:

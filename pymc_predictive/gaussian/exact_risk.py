@@ -33,8 +33,8 @@ class ExactRisk:
         return (self.rule.problem.sigma_future / self.rule.problem.sigma_past) ** 2
 
     def _sure(self, w: np.ndarray) -> np.ndarray:
-        variance = self.rule.problem.sigma_past**2
-        return self.rule.sure(w, w * variance, len(self._signal)) / variance
+        _, on_square, on_leverage = self.rule.terms(w)
+        return on_square * w + on_leverage * len(self._signal) / self.rule.problem.sigma_past**2
 
     @cached_property
     def _nodes(self) -> Polar:
@@ -48,7 +48,7 @@ class ExactRisk:
     def _squared_errors(self) -> tuple[np.ndarray, np.ndarray]:
         """At each node, the squared error along theta and across it."""
         nodes = self._nodes
-        factor, _ = self.rule.shrinkage(nodes.square)
+        factor = self.rule.terms(nodes.square)[0]
         along = nodes.along - factor * (self._length + nodes.along)
         return along**2, ((1 - factor) * nodes.across) ** 2
 

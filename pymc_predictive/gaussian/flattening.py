@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from pymc_predictive.gaussian.design import Design, Problem
 from pymc_predictive.gaussian.estimators import Fit, RiskEstimate, Rule, estimator_for
-from pymc_predictive.gaussian.inputs import Labels, finite_array, require_choice
+from pymc_predictive.gaussian.inputs import Labels, finite_array, require_choice, require_same_order
 from pymc_predictive.gaussian.members import Gaussian
 from pymc_predictive.predictive.core import Predictive, Seed
 
@@ -52,7 +52,7 @@ def flattened(
         noisy. ``"full"`` adds the covariance of least squares, scaled to have the trace ``U``.
     design_past, design_future : array_like, optional
         ``A`` and ``B``, of any rank, provided that ``B theta`` is estimable. By default ``A`` is
-        the identity and ``B`` is ``A``. Columns of DataFrames are matched by name.
+        the identity and ``B`` is ``A``. Labelled columns are matched by name.
     random_seed : optional
         The seed of the random directions.
 
@@ -71,6 +71,7 @@ def flattened(
     require_choice(covariance, "covariance", CLASSES)
     past = finite_array(x, "x", (None,))
     problem = Problem.of(sigma_past, sigma_future, (len(past), None), design_past, design_future)
+    require_same_order(x, design_past, 0, "x and design_past")
     rule = estimator_for(problem, estimator, risk_estimate, np.random.default_rng(random_seed))
     fit = rule.fit(past, by_row=covariance == "diagonal")
     member, notes = flatten(fit, problem.sigma_future, covariance, problem.design)
@@ -83,18 +84,22 @@ def flatten(
 ) -> tuple[Gaussian, dict[str, Any]]:
     """The member of a class for future noise ``sigma``, with its figures.
 
-    The fit's squared error is by row for the diagonal class, and a total otherwise.
+    The fit's squared error is by row for the diagonal class, whose scales overwrite it to save
+    a long vector, and a total otherwise.
     """
-    clipped = np.maximum(fit.squared_error, 0.0)
+    errors = np.asarray(fit.squared_error)
+    unclipped = errors.sum()
+    clipped = np.maximum(errors, 0.0, out=errors)
     total, rows = np.sum(clipped), fit.mean.size
     notes = {
         "flattening": 1 + total / (rows * sigma**2),
         "risk_estimate": total,
-        "unclipped_risk_estimate": np.sum(fit.squared_error),
+        "unclipped_risk_estimate": unclipped,
         "mcse": fit.mcse,
     }
     if covariance == "diagonal":
-        return Gaussian(fit.mean, np.sqrt(sigma**2 + clipped)), notes
+        clipped += sigma**2
+        return Gaussian(fit.mean, np.sqrt(clipped, out=clipped)), notes
     if covariance == "full" and design.loadings is not None and design.loadings.any():
         # The shape is that of least squares: one x is too little to estimate a whole matrix.
         factor = design.loadings * np.sqrt(total / design.leverage.sum())

@@ -11,6 +11,9 @@ import xarray as xr
 from pymc_predictive.errors import PredictiveError
 from pymc_predictive.predictive.containers import as_floats
 
+# The square of a ratio of two inputs then stays finite.
+_LARGEST = 1e75
+
 
 class Labels(NamedTuple):
     """The names that a predictive gives its outcome."""
@@ -22,14 +25,29 @@ class Labels(NamedTuple):
     @classmethod
     def of_rows(cls, value: Any) -> "Labels":
         """Those of an array's first axis. A dim that is only numbered matches any other in KL."""
-        dim, index = "y_dim_0", None
+        index, name = labels_along(value, 0), None
         if isinstance(value, xr.DataArray):
-            index = value.indexes.get(value.dims[0])
-            dim = dim if value.dims[0] == "dim_0" else str(value.dims[0])
-        elif isinstance(value, pd.Series | pd.DataFrame):
-            index = value.index
-            dim = dim if index.name is None else str(index.name)
+            name = None if value.dims[0] == "dim_0" else value.dims[0]
+        elif index is not None:
+            name = index.name
+        dim = "y_dim_0" if name is None else str(name)
         return cls("y", (dim,), {} if index is None else {dim: index})
+
+
+def labels_along(value: Any, axis: int) -> pd.Index | None:
+    """The labels of an axis, if it has any."""
+    if isinstance(value, xr.DataArray):
+        return value.indexes.get(value.dims[axis])
+    return value.axes[axis] if isinstance(value, pd.Series | pd.DataFrame) else None
+
+
+def require_same_order(vector: Any, other: Any, axis: int, names: str) -> None:
+    """Entries are paired by position, which is wrong if the same labels come in two orders."""
+    ours, theirs = labels_along(vector, 0), labels_along(other, axis)
+    if ours is None or theirs is None or ours.equals(theirs):
+        return
+    if ours.isin(theirs).all() and theirs.isin(ours).all():
+        raise PredictiveError(f"{names} have their labels in different orders. Reindex one.")
 
 
 def finite_array(value: Any, name: str, shape: tuple[int | None, ...]) -> np.ndarray:
@@ -44,19 +62,19 @@ def finite_array(value: Any, name: str, shape: tuple[int | None, ...]) -> np.nda
         raise PredictiveError(f"{name} must have the shape {wanted}, but has {array.shape}.")
     flat = array.ravel("K")
     with np.errstate(all="ignore"):
-        if not np.isfinite(flat @ flat):
+        if not flat @ flat < _LARGEST**2:
             raise PredictiveError(
-                f"{name} has values that are missing, infinite or too large to square. Drop those "
+                f"{name} has values that are missing, infinite or of order {_LARGEST}. Drop those "
                 "entries, or change the units."
             )
     return array
 
 
 def positive(value: Any, name: str) -> float:
-    """One positive number, whose square is positive too."""
+    """One positive number."""
     number = float(finite_array(value, name, ()))
-    if number <= 0 or not number * number:
-        raise PredictiveError(f"{name} must be positive, but is {value!r}.")
+    if number < 1 / _LARGEST:
+        raise PredictiveError(f"{name} must be positive (from {1 / _LARGEST:g}), but is {value!r}.")
     return number
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from pymc_predictive.predictive.state import Kind, State
 from pymc_predictive.program import build
 from pymc_predictive.program.draws import Draws
 from pymc_predictive.program.law import Law
-from pymc_predictive.program.node import Node, variable
+from pymc_predictive.program.node import Node, variable, variables
 from pymc_predictive.program.parameter_map import ParameterMap
 
 
@@ -31,14 +32,8 @@ class Gaussian(NamedTuple):
         return _noted(state, notes)
 
     def _product(self, kind: Kind, labels: Labels) -> State:
-        # Unlike an IsotropicNormal, a product of normals has quantiles for each coordinate.
-        ndim = self.mean.ndim
-        params = {
-            "mu": variable("latent", "mu", [False] * ndim),
-            "sigma": variable("latent", "sigma", [not np.ndim(self.sigma)] * ndim),
-        }
-        law = Law("Normal", Normal(), params, tuple(map(build.zeros, self.mean.shape)), 0, ndim)
-        sigma = np.array(self.sigma, float, copy=None, ndmin=ndim)
+        law = _product_law(self.mean.ndim, one_scale=not np.ndim(self.sigma))
+        sigma = np.array(self.sigma, float, copy=None, ndmin=self.mean.ndim)
         return _state(kind, law, {"mu": self.mean, "sigma": sigma}, labels)
 
     def _full(self, kind: Kind, labels: Labels) -> State:
@@ -76,6 +71,14 @@ class Gaussian(NamedTuple):
         return float(twice / 2)
 
 
+@cache
+def _product_law(ndim: int, one_scale: bool) -> Law:
+    """Unlike an IsotropicNormal it has quantiles. It is shared so that its plans are made once."""
+    mu = variable("latent", "mu", [False] * ndim)
+    params = {"mu": mu, "sigma": variable("latent", "sigma", [one_scale] * ndim)}
+    return Law("Normal", Normal(), params, tuple(map(build.zeros, build.shape(mu))), 0, ndim)
+
+
 def from_formulas(
     kind: Kind,
     formulas: Callable[[Node], Mapping[str, Node]],
@@ -94,8 +97,8 @@ def from_formulas(
 def _state(kind: Kind, law: Law, values: Mapping[str, np.ndarray], labels: Labels) -> State:
     name, dims, coords = labels
     own = {
-        key: dims if x.size == max(v.size for v in values.values()) else (None,) * x.ndim
-        for key, x in values.items()
+        key: tuple(None if one else dim for dim, one in zip(dims, x.broadcast, strict=True))
+        for key, x in variables(law.nodes, "latent").items()
     }
     draws = Draws.independent({key: x[..., None] for key, x in values.items()}, 1)
     return State(kind, ParameterMap(name, law, dims, dims, coords, variable_dims=own), draws)

@@ -18,7 +18,13 @@ from pymc_predictive.gaussian.estimators import (
 )
 from pymc_predictive.gaussian.exact_risk import ExactRisk, ideal_member
 from pymc_predictive.gaussian.flattening import CLASSES, Covariance, flatten
-from pymc_predictive.gaussian.inputs import Labels, finite_array, require_choice, whole
+from pymc_predictive.gaussian.inputs import (
+    Labels,
+    finite_array,
+    require_choice,
+    require_same_order,
+    whole,
+)
 from pymc_predictive.gaussian.members import Gaussian
 from pymc_predictive.predictive.core import Predictive, Seed
 
@@ -67,7 +73,9 @@ def ideal(
     """
     past = finite_array(x, "x", (None,))
     problem = Problem.of(sigma_past, sigma_future, (len(past), None), design_past, design_future)
+    require_same_order(x, design_past, 0, "x and design_past")
     study = _Study.of(problem, theta, estimator, None, covariance, trials, random_seed)
+    require_same_order(theta, x if design_past is None else design_past, -1, "theta and the data")
     if isinstance(study.rule, Spherical):
         member = ExactRisk(study.rule, study.theta).ideal(covariance)
         risk, mcse = member.widening(problem.sigma_future), 0.0
@@ -125,6 +133,7 @@ def shrinkage_risk(
     shape = None, len(finite_array(theta, "theta", (None,)))
     problem = Problem.of(sigma_past, sigma_future, shape, design_past, design_future)
     study = _Study.of(problem, theta, estimator, risk_estimate, covariance, trials, random_seed)
+    require_same_order(theta, design_past, 1, "theta and design_past")
     rows = study.exact(study.rule) if isinstance(study.rule, Spherical) else study.simulated()
     risk, mcse, gap_mcse = np.transpose(list(rows.values()))
     columns = {"risk": risk, "mcse": mcse, "gap": risk - rows["ideal"][0], "gap_mcse": gap_mcse}

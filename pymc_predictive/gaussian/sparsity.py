@@ -126,7 +126,7 @@ def worst_sparse_risk(
     >>> float(worst["risk"].round(2))
     24.47
     """
-    n, s = whole(dimension, "dimension", 1), whole(nonzero, "nonzero", 0)
+    n, s = whole(dimension, "dimension", 1), whole(nonzero, "nonzero", 1)
     if s > n:
         raise PredictiveError(f"nonzero can be at most the dimension, {n}, but is {s}.")
     share = s / n if sparsity is None else sparsity

@@ -144,6 +144,12 @@ def test_labels_are_kept_and_columns_matched_by_name():
         (dict(risk_estimate=1.0), "its own"),
         (dict(estimator=lambda x: x[1:]), "result"),
         (dict(estimator=lambda x: x, risk_estimate=1.0, covariance="diagonal"), "risk_estimate"),
+        (dict(x=1e200 * X), "change the units"),
+        (dict(x=pd.Series(X)[::-1], design_past=pd.DataFrame(A)), "different orders"),
+        (
+            dict(design_past=pd.DataFrame(A), design_future=pd.DataFrame(B).add_prefix("b")),
+            "columns",
+        ),
         (dict(design_future=B), "needs design_past"),
         (dict(design_past=B), "design_past"),
         (dict(design_past=A, design_future=B[:, 1:]), "design_future"),
