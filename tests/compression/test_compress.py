@@ -125,6 +125,7 @@ def test_weights_hold_everywhere(tmp_path):
     assert stats.norm.cdf(small.quantile(0.9).item(), mu) @ weights == pytest.approx(0.9)
     kl = np.trapezoid(special.rel_entr(densities.mean(axis=1), densities @ weights), grid)
     assert pp.kl(mix, small)["kl"].item() == pytest.approx(kl, rel=1e-4)
+    assert small.attrs["kl"] == pytest.approx(kl, rel=1e-3)
     replicated = small.to_arviz(draws=4000, random_seed=0).posterior_predictive["y"]
     for y in (small.draw(4000, random_seed=0), replicated):
         fit = stats.kstest(y.values.ravel(), lambda y: stats.norm.cdf(y[:, None], mu) @ weights)
@@ -179,9 +180,12 @@ def test_a_likelihood_without_a_sampler():
     def custom(name, mu, _, observed):
         pm.CustomDist(name, mu, logp=lambda y, m: pm.logp(pm.Normal.dist(m), y), observed=observed)
 
-    mix = location(np.random.default_rng(0).normal(0, 0.4, 100), likelihood=custom)
-    small = pp.compress(mix, size=2, random_seed=0)
-    assert abs(pp.kl(mix, small)["kl"].item() - small.attrs["kl"]) < 4 * small.attrs["kl_mcse"]
+    mu = np.random.default_rng(0).normal(0, 0.4, 100)
+    small, twin = (
+        pp.compress(location(mu, likelihood=x), size=2, random_seed=0) for x in (custom, pm.Normal)
+    )
+    assert small.attrs["tol"] == pytest.approx(twin.attrs["tol"], rel=0.3)
+    assert small.attrs["kl"] < 3 * twin.attrs["kl"]
 
 
 def test_a_joint_predictive_with_row_level_latents():

@@ -50,7 +50,7 @@ class Subset(NamedTuple):
         return cls(chosen, draws.weights[chosen] / draws.weights[chosen].sum())
 
 
-def _predictive(
+def predictive_at(
     source: Ensemble, target: Family | None, name: str, rows: np.ndarray
 ) -> tuple[Ensemble, np.ndarray]:
     """The mixture or its projection, and where these rows are in it."""
@@ -73,7 +73,7 @@ class Probes:
     """Importance weights, where the outcomes were not simply drawn from the predictive."""
 
     def _logp(self, source: Ensemble) -> np.ndarray:
-        ensemble, rows = _predictive(source, self.target, self.name, self.rows)
+        ensemble, rows = predictive_at(source, self.target, self.name, self.rows)
         return ensemble.log_mean("logp", self.value, rows)
 
     @cached_property
@@ -178,7 +178,7 @@ def in_bulk(
     if target is None and source.law.formula("draw") is None:
         return _by_inversion(source, min(count, _MOST_INVERTED), rng)
     rows = _rows(source, count if target is None else min(count, _PROJECTED_ROWS), rng)
-    ensemble, at = _predictive(source, target, name, rows)
+    ensemble, at = predictive_at(source, target, name, rows)
     rivals = 1 if ensemble.law.event_ndim or ensemble.integrates else _RIVALS
     values = rivals * ceil(count / len(rows))
     # The rows of one call share their draws, which would tie their errors together.
@@ -221,7 +221,7 @@ def _in_tails(
     if source.law.formula("logcdf") is None:
         count = min(count, _MOST_INVERTED // 4)
     rows = _rows(source, min(ceil(count / 2), count if target is None else _PROJECTED_ROWS), rng)
-    ensemble, at = _predictive(source, target, name, rows)
+    ensemble, at = predictive_at(source, target, name, rows)
     levels = np.tile([_TAIL_LEVEL, 1 - _TAIL_LEVEL], (len(at), 1))
     value = quantile(ScalarView(_scouts(ensemble, rng)), at, levels)
     return Probes(source, rows, value, target, name)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from math import prod
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -10,22 +9,20 @@ import numpy as np
 
 from pymc_predictive.errors import PredictiveError
 from pymc_predictive.predictive.compression.fitting import subset_of_size, subsets
+from pymc_predictive.predictive.compression.loss import Loss
 from pymc_predictive.predictive.compression.probes import (
-    Probes,
     Site,
     Subset,
     allowance,
     divergence,
-    in_bulk,
     sampling_loss,
     survey,
 )
-from pymc_predictive.predictive.compression.sites import capped, given_effects
+from pymc_predictive.predictive.compression.sites import capped
 from pymc_predictive.predictive.core import Predictive, Seed, state_of
 from pymc_predictive.predictive.placement import Placement
 from pymc_predictive.predictive.queries import naming
 from pymc_predictive.predictive.state import State
-from pymc_predictive.program.draws import INTEGRATION_NODES
 
 _PROBES = 2048
 _DRAWS_PER_STRAY_TAIL = 100
@@ -136,11 +133,11 @@ class _Result(NamedTuple):
 def _search(
     places: Sequence[State], size: int | None, tol: float | None, rng: np.random.Generator
 ) -> _Result:
-    final = _final_probes(capped(places[-1], rng), rng)
+    final = Loss(capped(places[-1], rng), rng)
     if size is not None:
         subset = subset_of_size(places, int(size), rng)
-        loss = sampling_loss(survey(places, _PROBES, 0, rng)[-1].bulk)
-        return _Result(subset, *divergence(final, subset), loss)
+        own_error = sampling_loss(survey(places, _PROBES, 0, rng)[-1].bulk)
+        return _Result(subset, *final.of(subset), own_error)
 
     held_out = survey(places, _PROBES, 2 * _PROBES if tol is None else 0, rng)
     limits = [sampling_loss(site.bulk) for site in held_out]
@@ -152,7 +149,7 @@ def _search(
         ]
     for subset in subsets(places, len(places[0].draws) // 2, tol is None, rng):
         if all(_holds(site, limit, subset) for site, limit in zip(held_out, limits, strict=True)):
-            kl, mcse = divergence(final, subset)
+            kl, mcse = final.of(subset)
             if kl + mcse <= limits[-1]:
                 return _Result(subset, kl, mcse, limits[-1])
     return _Result(None, 0.0, 0.0, limits[-1])
@@ -169,15 +166,3 @@ def _holds(site: Site, limit: float, subset: Subset) -> bool:
             return False
     kl, mcse = divergence(site.bulk, subset)
     return kl + 2 * mcse <= limit
-
-
-def _final_probes(state: State, rng: np.random.Generator) -> list[Probes]:
-    """As many probes of the predictive itself as a fixed amount of work allows."""
-    source = state.source
-    # Outcomes at unseen groups can be found by inversion only given the groups' effects.
-    invertible = state.target is None and source.law.formula("draw") is None
-    sources = given_effects(source, rng) if invertible else [source]
-    held = INTEGRATION_NODES if source.integrates else len(source.draws)
-    count = np.clip(2**25 // (held * prod(source.event_shape)), _PROBES, 4 * _PROBES)
-    name = state.pmap.var_name
-    return [in_bulk(x, state.target, name, int(count) // len(sources), rng) for x in sources]
