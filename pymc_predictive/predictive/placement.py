@@ -29,7 +29,7 @@ class Placement:
     seed: int = 0
 
     def updated(self, pmap: ParameterMap, draws: Draws, data: Any, coords: Any) -> "Placement":
-        """This placement with further data and coords from the user."""
+        """The placement with further data and coords from the user."""
         if pmap.bound and (data is not None or coords):
             raise PredictiveError(
                 f'This predictive of {pmap.var_name!r} was saved with mode="rows", so it answers '

@@ -99,13 +99,14 @@ def check_moved(
     if latents := of("latent"):
         raise PredictiveError(
             f"{describe(latents)} has one value for each training row, so its draws say nothing "
-            f"about the new rows of {changed}. Marginalise it in the model (for a Gaussian process, "
-            "use HSGP), or give it a labelled group dim that an index selects from."
+            f"about the new rows of {changed}. Marginalise it in the model (for a Gaussian "
+            "process, use HSGP), or give it a labelled group dim that an index selects from."
         )
     if constants := of("constant", "arange"):
         raise PredictiveError(
-            f"The model combines {changed} row by row with constant values ({describe(constants)}), "
-            "which belong to the training rows. Wrap every covariate in pm.Data, and give them all."
+            f"The model combines {changed} row by row with constant values "
+            f"({describe(constants)}), which belong to the training rows. Wrap every covariate in "
+            "pm.Data, and give them all."
         )
     if missing := frozenset(x for x in of("data") if x[0].name not in given):
         raise PredictiveError(
@@ -158,6 +159,6 @@ def check_shapes(ensemble: Ensemble, changed: Collection[str]) -> None:
         if bad.size:
             raise PredictiveError(
                 f"The index {', '.join(map(repr, names))} holds {bad.flat[0]:g}, which is out of "
-                f"range: it must be a whole number from 0 to {size - 1:g}. For an unseen group, give "
-                "its label in coords and index that."
+                f"range: it must be a whole number from 0 to {size - 1:g}. For an unseen group, "
+                "give its label in coords and index that."
             )

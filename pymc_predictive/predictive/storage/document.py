@@ -48,7 +48,7 @@ def expect(value: Json, fields: dict[str, Any], what: str) -> None:
 
 @dataclass
 class Arrays:
-    """The arrays of one file. A header refers to each by its variable's name, or holds it inline."""
+    """The arrays of one file. The header names each one's variable, or holds it inline."""
 
     variables: dict[str, np.ndarray] = field(default_factory=dict)
     by_draw: set[str] = field(default_factory=set)

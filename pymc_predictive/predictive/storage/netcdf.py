@@ -122,7 +122,7 @@ def _check_version(attrs: Any) -> None:
 
 
 def _plain_dataset(file: Any, name: str) -> Any:
-    """A variable whose bytes all lie in this file, so that reading it costs no more than they do."""
+    """A variable whose bytes all lie in this file, as they will in memory."""
     import h5py
 
     require(type(name) is str and name.isidentifier(), f"the variable name {name!r}")

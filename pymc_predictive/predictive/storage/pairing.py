@@ -74,7 +74,7 @@ def _reread(model: Any, record: Json, arrays: Arrays, draws: Draws) -> Parameter
 
     reading = read(None, model, record["var_name"], record["joint_dims"])
     try:
-        pmap = reading._state("mixture", list(draws.values), own).pmap
+        pmap = reading.state("mixture", list(draws.values), own).pmap
     except PredictiveError as error:
         raise mismatch(str(error).rstrip(".")) from error
     pmap = replace(pmap, populations={**pmap.populations, **record["no_population"]})

@@ -25,7 +25,12 @@ class Shapes:
         self.outcome = tuple(self[ruler][0] for ruler in law.rulers)
 
     def __getitem__(self, output: Node) -> Shape:
-        for node in toposort([output], stop=self._found.__contains__):
+        self.check([output])
+        return self._found[output]
+
+    def check(self, outputs: Sequence[Node]) -> None:
+        """Refuse if the outputs, or anything that they read, would be past the limits."""
+        for node in toposort(outputs, stop=self._found.__contains__):
             if node in self._found:
                 continue
             shape = self._found[node] = self._infer(node)
@@ -37,7 +42,6 @@ class Shapes:
                 self._total += size
                 limits.within(size, limits.STEP_ELEMENTS, "The size of an array in the program")
                 limits.within(self._total, limits.PROGRAM_ELEMENTS, "The size of all its arrays")
-        return self._found[output]
 
     def _integers(self, nodes: Sequence[Node]) -> list[int]:
         require(not any(x.varies & (VALUE | RANDOM) for x in nodes), "a length that varies")

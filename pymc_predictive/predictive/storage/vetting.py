@@ -27,26 +27,26 @@ _ROWS = 16
 
 def vet(state: State) -> None:
     """Refuse a state that is inconsistent or past the limits, or whose program does not run."""
-    pmap = state.pmap
+    pmap, at = state.pmap, state.placement
     _check_law(pmap.law)
     check_names(state)
-    missing = awaited(pmap, pmap.law, state.placement)
-    data = {**pmap.data, **state.placement.data}
-    for name in pmap.withheld.keys() - state.placement.data.keys() if missing else ():
+    missing = awaited(pmap, pmap.law, at)
+    data = {**pmap.data, **at.data}
+    for name in pmap.withheld.keys() - at.data.keys() if missing else ():
         data[name] = np.broadcast_to(0.0, _few_rows(pmap, name))
     evaluator = Evaluator(state.draws, data, pmap.lengths, pmap.law.cache)
-    shapes = Shapes(pmap.law, evaluator)
-    for node in [*pmap.nodes, pmap.law.anchored]:
-        shapes[node]
-    _try_populations(pmap, evaluator)
+    Shapes(pmap.law, evaluator).check([*pmap.law.nodes, pmap.law.anchored])
+    _try_populations(pmap, pmap.evaluator(state.draws))
     if not missing:
-        return _try(state, state.source)
-    # The model may refuse these made-up rows, as it may refuse any others.
-    with suppress(PredictiveError):
-        given = {name: data[name] for name in pmap.withheld}
-        placement = replace(state.placement, data={**state.placement.data, **given})
-        _run_formulas(_thinned(replace(state, placement=placement).source))
-    return None
+        _try(state, state.source)
+        return
+    given = {name: data[name] for name in pmap.withheld}
+    try:
+        source = replace(state, placement=replace(at, data={**at.data, **given})).source
+    except PredictiveError:
+        # The model may refuse these made-up rows, as it may refuse any others.
+        return
+    _run_formulas(_thinned(source))
 
 
 def _few_rows(pmap: ParameterMap, name: str) -> list[int]:
@@ -103,7 +103,8 @@ def check_names(state: State) -> None:
         require(dims is not None and len(dims) == len(shape), f"the list of dims of {name!r}")
     for name, shape in shapes["latent"].items():
         for dim, n in zip(pmap.variable_dims[name], shape, strict=True):
-            require(dim not in pmap.coords or len(pmap.coords[dim]) == n, f"the labels of {dim!r}")
+            labels = pmap.coords.get(dim or "")
+            require(labels is None or len(labels) == n, f"the count of labels along {dim!r}")
     for name in [*at.data, *pmap.upstream, *pmap.withheld]:
         require(name in pmap.data, f"the container {name!r}")
         require(name not in at.data or at.data[name].ndim == pmap.data[name].ndim, repr(name))
@@ -116,9 +117,12 @@ def check_names(state: State) -> None:
 def _try_populations(pmap: ParameterMap, evaluator: Evaluator) -> None:
     """Draw from every prior, and put it in its latent's place as an unseen group would."""
     priors = [x for x in pmap.populations.values() if isinstance(x, Node)]
+    if not priors:
+        return
+    Shapes(pmap.law, evaluator).check(priors)
     with suppress(PredictiveError):
         evaluator.whole(priors)
-    for dim in group_dims(pmap) if priors else ():
+    for dim in group_dims(pmap):
         with suppress(PredictiveError):
             Relabelling(pmap, pmap.law, dim, pd.Index([object()]), pmap.data).apply()
 
@@ -143,7 +147,7 @@ def _run_formulas(ensemble: Ensemble) -> None:
         require(all(one or n == wanted for n, wanted, one in fits), f"the shape of {name!r}")
     nodes = [law.density("logp"), *law.params.values(), *law.atoms]
     nodes += [x for name, x in law.formulas.items() if name not in ("logp", "draw")]
-    shapes[nodes[0]]
+    shapes.check(nodes)
     value = np.zeros((len(rows), *ensemble.event_shape, 2))
     evaluator.sweep(nodes, ensemble.shape, lambda *_: None, rows=rows, value=value)
 

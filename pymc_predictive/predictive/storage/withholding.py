@@ -60,8 +60,8 @@ def _refuse_constant_covariates(state: State) -> None:
     if constants or (state.target is not None and fixed_by_row(state.target)):
         raise PredictiveError(
             f"{pmap.var_name!r} has values for each row ({describe(constants) or state.target}) "
-            "that at() cannot replace, so data=False cannot leave them out. Wrap every covariate in "
-            "pm.Data, or save with data=True."
+            "that at() cannot replace, so data=False cannot leave them out. Wrap every covariate "
+            "in pm.Data, or save with data=True."
         )
 
 
@@ -96,7 +96,7 @@ def refuse_observed_outcomes(state: State, held: Collection[str]) -> None:
 
 
 def stored_placement(state: State, data: bool) -> Placement:
-    """What `at` has been given, less the outcomes and, without ``data``, all that describes rows."""
+    """What `at` was given, less the outcomes and, without ``data``, all that describes rows."""
     pmap, at = state.pmap, state.placement
     if data:
         refuse_observed_outcomes(state, at.data)

@@ -16,6 +16,7 @@ from pymc_predictive.predictive.storage.states import encode_map, encode_state
 from pymc_predictive.predictive.storage.withholding import shareable, stored_placement
 
 _MODES = ("portable", "rows", "model")
+_OF_OBSERVATIONS = ("harmonic", "sparse")
 
 
 def write(state: State, path: str | PathLike[str], *, data: bool, mode: str) -> None:
@@ -26,6 +27,11 @@ def write(state: State, path: str | PathLike[str], *, data: bool, mode: str) -> 
         raise PredictiveError(
             "A predictive that is bound to its rows needs their data. Leave out data=False, or use "
             "another mode."
+        )
+    if not data and state.kind in _OF_OBSERVATIONS:
+        raise PredictiveError(
+            f"A {state.kind} predictive has the observations as its parameters, so data=False "
+            "cannot leave them out."
         )
     arrays = Arrays()
     with naming(state.pmap.var_name):
