@@ -136,6 +136,16 @@ def test_weights_hold_everywhere(tmp_path):
     assert loaded.attrs == small.attrs
 
 
+def test_a_file_without_its_rows_needs_some(tmp_path):
+    case = poisson()
+    case.mix.to_netcdf(tmp_path / "bare.nc", data=False)
+    bare = pp.from_netcdf(tmp_path / "bare.nc")
+    with pytest.raises(pp.PredictiveError, match="no rows"):
+        pp.compress(bare)
+    small = pp.compress(bare, tol=1e-4, data=NEW, random_seed=0)
+    assert small.weights.size < 10 and exact_kl(case.rate, weights_of(small)) < 1e-4
+
+
 def test_given_weights_are_the_target():
     mu = np.linspace(-3, 3, 301)
     weights = stats.norm.pdf(mu, 1, 0.3) * (mu > -1)

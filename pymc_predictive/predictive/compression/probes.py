@@ -187,7 +187,8 @@ def in_bulk(
     if rivals == 1:
         return Probes(source, rows, value, target, name)
     logp = _scouts(ensemble, rng).log_mean("logp", value, at)
-    value, weight = _favour_rare(*(x.reshape(len(at), -1, rivals) for x in (value, logp)), rng)
+    sets = len(at), -1, rivals
+    value, weight = _favour_rare(value.reshape(sets), logp.reshape(sets), rng)
     return Probes(source, rows, value, target, name, weight)
 
 

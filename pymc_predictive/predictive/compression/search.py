@@ -20,7 +20,7 @@ from pymc_predictive.predictive.compression.probes import (
 )
 from pymc_predictive.predictive.compression.sites import capped
 from pymc_predictive.predictive.core import Predictive, Seed, state_of
-from pymc_predictive.predictive.placement import Placement
+from pymc_predictive.predictive.placement import Placement, awaited
 from pymc_predictive.predictive.queries import naming
 from pymc_predictive.predictive.state import State
 
@@ -117,7 +117,9 @@ def _places(state: State, given: list[State]) -> list[State]:
     """The state at its training rows, its present rows and the given rows, where it has any."""
     moved = state.placement.data or state.placement.coords
     training = [replace(state, placement=Placement())] if moved else []
-    if not (places := [place for place in (*training, state, *given) if place.source.size]):
+    # A file may have been saved without its rows.
+    known = (x for x in (*training, state, *given) if not awaited(x.pmap, x.pmap.law, x.placement))
+    if not (places := [place for place in known if place.source.size]):
         raise PredictiveError("There are no rows to compress for. Give some as `data`.")
     return places
 

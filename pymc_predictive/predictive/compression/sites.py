@@ -48,8 +48,9 @@ def surroundings(state: State, rng: np.random.Generator) -> list[State]:
     for dim in dict.fromkeys(dim for name in effects for dim in pmap.variable_dims[name]):
         if dim and pmap.may_be_groups(dim):
             # Renaming every group makes all of them unseen, and leaves every index valid.
-            labels = [f"unseen {dim} {k}" for k in range(len(pmap.coords[dim]))]
-            unseen = _moved(state, {**pmap.data, **rows}, {dim: labels})
+            count = len(state.placement.coords.get(dim, pmap.coords[dim]))
+            labels = [f"unseen {dim} {k}" for k in range(count)]
+            unseen = _moved(state, {**state.source.evaluator.data, **rows}, {dim: labels})
             found.append(unseen if unseen and unseen.source.integrates else None)
     return [site for site in found if site]
 
