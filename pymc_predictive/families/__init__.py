@@ -21,6 +21,7 @@ from pymc_predictive.families.mv_normal import MvNormal
 from pymc_predictive.families.negative_binomial import NegativeBinomial
 from pymc_predictive.families.normal import Normal
 from pymc_predictive.families.poisson import Poisson
+from pymc_predictive.families.polynomial import Polynomial
 from pymc_predictive.families.von_mises import VonMises
 from pymc_predictive.families.wald import Wald
 
@@ -43,6 +44,7 @@ __all__ = [
     "NegativeBinomial",
     "Normal",
     "Poisson",
+    "Polynomial",
     "VonMises",
     "Wald",
 ]

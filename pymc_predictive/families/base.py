@@ -14,7 +14,7 @@ from pymc_predictive.numerics.tracing import Array
 Params: TypeAlias = dict[str, Array]
 Support: TypeAlias = Literal[
     "real", "positive", "unit", "circle", "binary", "count", "positive count", "bounded count",
-    "category", "real vector", "simplex", "count vector",
+    "category", "real vector", "simplex", "count vector", "interval",
 ]  # fmt: skip
 
 _BOUNDS = {

@@ -97,7 +97,8 @@ def log_odds(p: Array) -> Array:
 
 def log_total_odds(logits: Array) -> Array:
     """Return log(1 + sum(exp(logits))), without overflow."""
-    shift = np.maximum(np.max(logits, axis=-1), 0.0)
+    # The shift cancels. A whole number has no derivative, and so no kink where logits tie.
+    shift = np.floor(np.maximum(np.max(logits, axis=-1), 0.0))
     return shift + np.log(np.exp(-shift) + np.sum(np.exp(logits - shift[..., None]), axis=-1))
 
 

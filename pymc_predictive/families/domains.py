@@ -54,8 +54,8 @@ def is_positive(y: Array) -> Array:
 
 
 def is_finite_vector(y: Array) -> Array:
-    """Whether every coordinate of y is finite."""
-    return np.all(abs(y) < np.inf, axis=-1)
+    """Whether every coordinate of y is finite, and so not too large to add up."""
+    return abs(np.sum(y, axis=-1)) < np.inf
 
 
 def in_simplex(p: Array) -> Array:

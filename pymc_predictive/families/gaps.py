@@ -30,7 +30,12 @@ def simplex_gap(p: Array, q: Array) -> Array:
 
 def scale_gap(p: Array, q: Array) -> Array:
     """Return the KL divergence between centred normals with these standard deviations."""
-    return ratio_gap(p, q) + 0.5 * ((p - q) / q) ** 2
+    shape = np.broadcast_shapes(np.shape(p), np.shape(q))
+    # One scale that is broadcast over a long vector needs only one logarithm.
+    p, q = (
+        x[tuple(slice(None if step else 1) for step in x.strides)] for x in map(np.asarray, (p, q))
+    )
+    return np.broadcast_to(ratio_gap(p, q) + 0.5 * ((p - q) / q) ** 2, shape)
 
 
 def shape_gap(p: Array, q: Array) -> Array:

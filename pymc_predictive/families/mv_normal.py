@@ -71,8 +71,7 @@ class MvNormal(ExponentialFamily):
 
     def _natural(self, mu: Array, cov: Array) -> Params:
         precision = np.linalg.inv(cov)
-        # An entry off the diagonal stands for its mirror image too.
-        quadratic = precision * (0.5 * np.eye(cov.shape[-1]) - 1)
+        quadratic = precision * _quadratic_weights(cov)
         return {"mu": matvec(precision, mu - self.fixed.get("mu", 0.0)), "cov": _pack(quadratic)}
 
     def _expectation(self, mu: Array, cov: Array) -> Params:
@@ -81,7 +80,7 @@ class MvNormal(ExponentialFamily):
 
     def _log_normalizer(self, theta: Params) -> Array:
         quadratic = _unpack(theta["cov"])
-        lower = cholesky(quadratic / (0.5 * np.eye(quadratic.shape[-1]) - 1))
+        lower = cholesky(quadratic / _quadratic_weights(quadratic))
         z = matvec(np.linalg.inv(lower), theta["mu"])
         return np.sum(0.5 * z * z - np.log(diagonal(lower)), axis=-1)
 
@@ -116,7 +115,7 @@ class MvNormal(ExponentialFamily):
     def _split(self, coordinates: Array) -> Params:
         if len(self.free) == 1:
             return super()._split(coordinates)
-        length = _triangle_side(coordinates.shape[-1] + 1) - 1
+        length = _triangle_side(np.size(coordinates, -1) + 1) - 1
         return {"mu": coordinates[..., :length], "cov": coordinates[..., length:]}
 
     def _constant_blocks(self) -> Params:
@@ -129,18 +128,31 @@ def _outer(x: Array) -> Array:
     return x[..., :, None] * x[..., None, :]
 
 
+def _quadratic_weights(matrix: Array) -> Array:
+    """From a precision to theta; an entry off the diagonal stands for its mirror image too."""
+    steps = np.arange(np.size(matrix, -1), like=matrix)
+    return np.where(np.equal(steps[:, None], steps), -0.5, -1.0)
+
+
+def _position(row: Array, column: Array, length: Array) -> Array:
+    """The place of an entry in the upper triangle, read by rows. Arithmetic can be traced."""
+    return row * (2 * length - row - 1) // 2 + column
+
+
 def _pack(matrix: Array) -> Array:
-    rows, columns = np.triu_indices(matrix.shape[-1])
-    return matrix[..., rows, columns]
+    length = np.size(matrix, -1)
+    entries = np.arange(length * (length + 1) // 2, like=matrix)
+    rows = length - 1 - _triangle_side(entries[::-1])
+    return matrix[..., rows, entries - _position(rows, 0, length)]
 
 
 def _unpack(triangle: Array) -> Array:
-    length = _triangle_side(triangle.shape[-1])
-    rows, columns = np.triu_indices(length)
-    position = np.empty((length, length), dtype=int)
-    position[rows, columns] = position[columns, rows] = np.arange(len(rows))
-    return triangle[..., position]
+    length = _triangle_side(np.size(triangle, -1))
+    steps = np.arange(length, like=triangle)
+    rows, columns = np.minimum(steps[:, None], steps), np.maximum(steps[:, None], steps)
+    return triangle[..., _position(rows, columns, length)]
 
 
-def _triangle_side(entries: int) -> int:
-    return int(np.sqrt(2 * entries))
+def _triangle_side(entries: Array) -> Array:
+    """The side of the largest triangle that this many entries fill."""
+    return ((np.sqrt(8 * entries + 1) - 1) / 2).astype(int)

@@ -11,12 +11,16 @@ from pymc_predictive.families.base import Family, Params
 from pymc_predictive.families.independent import Independent
 from pymc_predictive.families.low_rank_normal import LowRankNormal
 from pymc_predictive.numerics.quadrature import expectation, moments
+from pymc_predictive.numerics.quantiles import quantile
+from pymc_predictive.numerics.tracing import Array
 from pymc_predictive.program.ensemble import Ensemble, Rows, fixed_by_row, restricted
 from pymc_predictive.program.law import Law
 from pymc_predictive.program.node import Node, toposort
 from pymc_predictive.program.scalar_view import ScalarView
 
 _SAMPLED_ROWS = 8
+# The mass that a Polynomial's own choice of bounds leaves on each side, and the least it must keep.
+_CUT_MASS = 1e-4
 
 
 def _is_known(node: Node | None) -> bool:
@@ -37,6 +41,8 @@ def own_family(law: Law) -> Family | None:
 def choose_target(source: Ensemble, name: str, family: Any) -> Family:
     """The family of one whole event, from the user's ``family`` argument."""
     law = source.law
+    if family is families.Polynomial:
+        raise PredictiveError("Polynomial needs a degree, as in family=Polynomial(6).")
     if isinstance(family, type) and issubclass(family, Family):
         family = family()
     if family is None and (family := own_family(law)) is None:
@@ -55,7 +61,8 @@ def choose_target(source: Ensemble, name: str, family: Any) -> Family:
         )
     if not _fits(source, family):
         raise PredictiveError(
-            f"The support of {family!r} does not fit {name!r}, which is {law.name}. {_advice(source)}"
+            f"The support of {family!r} does not fit {name!r}, which is {law.name}. "
+            + _advice(source)
         )
     return family
 
@@ -66,8 +73,10 @@ def _advice(source: Ensemble) -> str:
     names = [
         cls.__name__ + "".join(f"({name}=...)" for name in cls.structural)
         for cls in candidates
-        if hasattr(cls, "support") and cls.event_ndim == own and _fits(source, cls())
+        if hasattr(cls, "domains") and cls.event_ndim == own and _fits(source, cls())
     ]
+    if not own and _fits(source, families.Polynomial(1)):
+        names.append("Polynomial(degree=...)")
     if not names:
         return "No family fits its support, so use the mixture."
     return f"Pass family= one of pymc_predictive.families that fits: {', '.join(names)}."
@@ -78,6 +87,8 @@ def _fits(source: Ensemble, family: Family, rows: Rows = None) -> bool:
     law = source.law
     if family.discrete != law.discrete:
         return False
+    if family.support == "interval":
+        return not law.atoms
     if family.support == "real vector" or family.support == "real":
         return True
     if law.event_ndim > law.joint_ndim:
@@ -118,8 +129,9 @@ def project(source: Ensemble, target: Family, name: str, rows: Rows = None) -> P
 
 def _diverges(source: Ensemble, target: Family, name: str) -> PredictiveError:
     return PredictiveError(
-        f"{name!r} cannot be projected onto {target!r}: under {source.law.name} with these draws, a "
-        "moment that the family matches is infinite or undefined. Use the mixture, or another family."
+        f"{name!r} cannot be projected onto {target!r}: under {source.law.name} with these draws, "
+        "a moment that the family matches is infinite or undefined. Use the mixture, or another "
+        "family."
     )
 
 
@@ -133,6 +145,13 @@ def _from_density(source: Ensemble, target: Family, name: str, rows: np.ndarray)
         flat = (rows[:, None] * int(np.prod(joint)) + np.arange(np.prod(joint))).ravel()
         params = project(source.marginal, target.base, name, flat)
         return {k: x.reshape(count, *joint, *x.shape[1:]) for k, x in params.items()}
+
+    if isinstance(target, families.Polynomial):
+        cut, eta, _ = cut_moments(source, target, rows)
+        params = target.from_expectation(eta, **cut)
+        if np.isnan(params["theta_0"]).any():
+            raise beyond_polynomial(name, target.degree)
+        return params
 
     family = restricted(target, source.shape, rows)
     structural = {}
@@ -156,10 +175,55 @@ def _from_density(source: Ensemble, target: Family, name: str, rows: np.ndarray)
     return family.from_expectation(expectation(view, rows, statistic)[0])
 
 
+def cut_moments(
+    source: Ensemble, family: families.Polynomial, rows: np.ndarray
+) -> tuple[Params, np.ndarray, np.ndarray]:
+    """Cut scalar laws to the family's interval.
+
+    Returns the interval with the mass outside it, the mean of the family's statistic, and the
+    entropy on the scale on which the interval is [-1, 1].
+    """
+    view = ScalarView(source)
+    if family.interval is None:
+        ends = quantile(view, rows, np.tile([_CUT_MASS, 1 - _CUT_MASS], (len(rows), 1)))
+    else:
+        ends = np.tile(family.interval, (len(rows), 1))
+    by_row = np.empty((source.size, 2, 1))
+    by_row[rows, :, 0] = ends
+
+    def terms(at: np.ndarray, y: np.ndarray, logp: np.ndarray) -> np.ndarray:
+        lower, upper = by_row[at, 0], by_row[at, 1]
+        inside = (y >= lower) & (y <= upper)
+        within = np.dstack([inside, -logp, family.statistic(y, lower=lower, upper=upper)])
+        return np.dstack([~inside, np.where(inside[..., None], within, 0.0)])
+
+    found = expectation(view, rows, terms, breaks=ends, atol=1e-14)[0]
+    outside, inside, surprise = found[:, :3].T
+    if (inside < _CUT_MASS).any():
+        raise PredictiveError(
+            f"At some rows, almost no mass lies within the bounds of {family!r}. Move them, or "
+            "leave them out to give each row its own."
+        )
+    entropy = surprise / inside + np.log(inside * 2 / (ends[:, 1] - ends[:, 0]))
+    cut = {"lower": ends[:, 0], "upper": ends[:, 1], "mass_outside": outside}
+    return cut, found[:, 3:] / inside[:, None], entropy
+
+
+def beyond_polynomial(name: str, degree: int) -> PredictiveError:
+    """The refusal of a degree that cannot be fitted."""
+    return PredictiveError(
+        f"{name!r} has no accurate Polynomial of degree {degree}, since at some rows its mass "
+        "fills too little of the interval. Give narrower bounds or a lower degree."
+    )
+
+
 def _of_vector(
     source: Ensemble, family: Family, name: str, rows: np.ndarray, structural: Params
 ) -> Params:
     law = source.law
+    mean: Array
+    var: Array
+    cov: Array
     mean, var, cov = map(law.formula, ("mean", "var", "cov"))
     found = source.moments(rows)
     if found is not None and not np.isfinite(found[1]).all():

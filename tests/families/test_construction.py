@@ -12,7 +12,9 @@ from tests.families.records import RECORDS
 
 
 def test_every_registered_family_has_a_record():
-    assert {record.name: record.family for record in RECORDS} == registry.BY_NAME
+    # SciPy has no counterpart of Polynomial, which is tested with the ladder.
+    recorded = {record.name: record.family for record in RECORDS}
+    assert recorded | {"Polynomial": families.Polynomial} == registry.BY_NAME
 
 
 @each(RECORDS)
