@@ -36,9 +36,14 @@ MODELS = ("linear", "hierarchical Poisson")
 ROWS, DRAWS = 100, 4000
 
 
-def answer(script, folder):
+def answer(script, folder, cache="cache"):
     command = [sys.executable, "-c", script]
-    env = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={folder / 'cache'}"}
+    # An installed package has its bytecode, so both sides may keep theirs.
+    env = os.environ | {
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(folder.parent / "bytecode"),
+        "PYTENSOR_FLAGS": f"base_compiledir={folder / cache}",
+    }
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=True)
     return np.array(done.stdout.split(), float)
 
@@ -54,13 +59,13 @@ def compare(name, folder):
     mix.to_netcdf(folder / "predictive.nc", data=False)
     (folder / "model.pkl").write_bytes(cloudpickle.dumps((problem.model, problem.trace)))
     np.savez(folder / "new.npz", **problem.new)
-    # A new machine or container compiles the model once, and later processes find it cached.
-    start = time.perf_counter()
-    answer(PICKLED, folder)
-    cold = time.perf_counter() - start
     (theirs, simulated), (ours, exact) = (
         seconds(partial(answer, script, folder), budget=0) for script in (PICKLED, STORED)
     )
+    # On a new machine or container, PyTensor has yet to compile the model.
+    start = time.perf_counter()
+    answer(PICKLED, folder, "empty_cache")
+    cold = time.perf_counter() - start
     assert (abs(simulated - exact) < 5 * mix.at(problem.new).std().values / DRAWS**0.5).all()
     sizes = (kilobytes(folder / file) for file in ("model.pkl", "predictive.nc"))
     peers = (f"{duration(x)} ({ratio(x / ours)})" for x in (cold, theirs))
