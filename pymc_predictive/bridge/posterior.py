@@ -28,7 +28,7 @@ def _log_density(graph: ModelGraph, priors: bool) -> Node:
     for rv in model.basic_RVs if priors else model.observed_RVs:
         distribution, axes = unwrapped(graph.cut(rv, keep=True))
         terms.append(pm.logp(distribution, graph.cut(rv).transpose(axes), warn_rvs=False))
-    return sum(build.reduce("sum", lower(x)) for x in terms)
+    return sum((build.reduce("sum", lower(x)) for x in terms), build.as_node(0.0))
 
 
 def transforms(

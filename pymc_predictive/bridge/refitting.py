@@ -56,6 +56,7 @@ def _recorded(model: Any) -> list[str]:
 def nutpie_refit(simulator: Simulator, settings: Settings) -> Refit:
     """Nutpie's NUTS, read from its raw trace: converting that takes longer than sampling."""
     import nutpie
+    import pyarrow
 
     compiled = nutpie.compile_pymc_model(simulator.model)
     names = _recorded(simulator.model)
@@ -67,8 +68,6 @@ def nutpie_refit(simulator: Simulator, settings: Settings) -> Refit:
         return np.stack([x[-settings.draws :] for x in arrays])
 
     def refit(rng: np.random.Generator) -> Fit:
-        import pyarrow
-
         data = {x.name: x.get_value(borrow=True) for x in simulator.containers.values()}
         raw = nutpie.sample(
             compiled.with_data(**data),

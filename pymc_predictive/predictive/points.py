@@ -33,13 +33,13 @@ def _summed(
 ) -> np.ndarray:
     """Sum ``terms(tile, arrays)`` over rows for each draw; infinite where a draw is invalid."""
     evaluator = replace(mixture.evaluator, draws=draws)
-    parts: dict[tuple[int, ...], np.ndarray] = {}
+    parts: dict[tuple[float, int, int], np.ndarray] = {}
 
     def collect(block: Block, tile: Tile, arrays: list[np.ndarray]) -> None:
         total = np.zeros(len(draws))
         total[block.owners] = terms(tile, arrays)
         first = tile.rows.start if isinstance(tile.rows, slice) else tile.rows[0]
-        parts[block.owners.start, first, tile.values.start] = total
+        parts[block.before, first, tile.values.start] = total
 
     evaluator.sweep(nodes, mixture.shape, collect, value=value)
     total = np.sum([parts[key] for key in sorted(parts)], axis=0)
@@ -54,8 +54,9 @@ def kl_from_mixture(mixture: Ensemble, name: str) -> Objective:
     A point's density is a product over rows, so predicting rows jointly changes nothing.
     """
     mixture = mixture.marginal
-    law, family = mixture.law, extended.own_family(mixture.law)
-    if family is None or law.family is None:
+    law = mixture.law
+    family, likelihood = extended.own_family(law), law.family
+    if family is None or likelihood is None:
         return _cross_entropy(mixture)
     # Inside the family, the mixture may be replaced by its projection.
     ours = extended.project(mixture, family, name)
@@ -65,7 +66,9 @@ def kl_from_mixture(mixture: Ensemble, name: str) -> Objective:
             k: np.moveaxis(x[..., 0, :], -1, 0) for k, x in zip(law.params, arrays, strict=True)
         }
         here = {k: x[tile.rows] for k, x in ours.items()}
-        return divergence.kl(family, here, law.family, theirs).sum(axis=-1)
+        found = divergence.kl(family, here, likelihood, theirs)
+        assert found is not None
+        return found.sum(axis=-1)
 
     return lambda draws: _summed(mixture, draws, list(law.params.values()), terms)
 

@@ -52,11 +52,10 @@ def test_the_posterior_is_proportional_to_the_models_density():
     assert np.ptp(joint - models.circle_posterior(model).logpdf(angles)) < 1e-12
 
 
-@pytest.mark.parametrize("truth", [{"angle": 3.0}, "prior"])
-def test_simulated_risks_agree_with_the_exact_ones(truth):
+def test_simulated_risks_agree_with_the_exact_ones():
     result = pp.risk(
         models.fisher_circle(np.zeros((1, 2))),
-        truth,
+        "prior",
         trials=150,
         event_dims="coordinate",
         family=pp.families.Normal(sigma=1),

@@ -57,7 +57,8 @@ def sampler(observed, model, rng):
 results = []
 for cores in (1, 2):
     mix = {"mix": lambda idata, model: pp.mixture(idata)}
-    results.append(pp.risk(model, "prior", mix, trials=9, sampler=sampler, cores=cores, random_seed=1))
+    options = dict(trials=9, sampler=sampler, cores=cores, random_seed=1)
+    results.append(pp.risk(model, "prior", mix, **options))
 xr.testing.assert_identical(*results)
 print("same")
 """
@@ -67,6 +68,13 @@ def test_processes_give_the_serial_numbers_in_a_script_without_a_main_guard(tmp_
     (script := tmp_path / "study.py").write_text(SCRIPT)
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
     assert done.stdout == "same\n", done.stderr
+
+
+@pytest.mark.parametrize("shown", [True, False])
+def test_progress_is_shown_in_a_terminal(study, monkeypatch, capsys, shown):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    study(trials=2, progressbar=shown)
+    assert ("4/4" in capsys.readouterr().err) == shown
 
 
 def test_a_function_that_cannot_reach_workers_is_refused(study):

@@ -1,5 +1,6 @@
 """Share trials between this process, a pool of processes, or the user's executor."""
 
+import os
 import threading
 import time
 import uuid
@@ -41,11 +42,23 @@ def run(
     if queue:
         workers = min(workers, len(queue))
         # Unlike multiprocessing's, these workers neither fork nor run the user's script again.
-        pool = loky.ProcessPoolExecutor(workers, env=_ONE_THREAD)
+        pool = loky.ProcessPoolExecutor(workers, initializer=_end_with_parent, env=_ONE_THREAD)
         try:
             yield from _on_executor(runner.study, queue, pool, workers)
         finally:
             pool.shutdown(kill_workers=True)
+
+
+def _end_with_parent() -> None:
+    """In a worker, which would otherwise wait for ever if its study were killed."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _here(runner: Runner, queue: deque[Job], until_slow: bool) -> Iterator[Result]:
