@@ -160,10 +160,14 @@ def reusing(graph: ModelGraph) -> Iterator[None]:
         _REUSED.reset(token)
 
 
+def is_reused(model: Any) -> bool:
+    """Whether the model is being refitted to one data set after another."""
+    return getattr(_REUSED.get(), "model", None) is model
+
+
 def graph_of(model: Any) -> ModelGraph:
     """A snapshot of the model."""
-    reused = _REUSED.get()
-    return reused if reused is not None and reused.model is model else ModelGraph(model)
+    return (is_reused(model) and _REUSED.get()) or ModelGraph(model)
 
 
 def _through_casts(node: Node) -> Node:

@@ -164,7 +164,9 @@ class LawReader:
 
         try:
             if not separable(logp):
-                raise self._refusal("has a log density that couples its observations")
+                raise self._refusal(
+                    "has a log density that couples its observations, or may do so inside a custom Op"
+                )
         except UnsupportedRandomness as error:
             raise self._refusal("has a log density that is simulated") from error
         one = build.pad(

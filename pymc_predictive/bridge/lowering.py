@@ -16,7 +16,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pymc_predictive.bridge import opaque
 from pymc_predictive.bridge.rules import CORE_RULES, RULES, lower_elemwise, lower_split, rule_for
 from pymc_predictive.bridge.samplers import lower_random_variable
-from pymc_predictive.program import build
+from pymc_predictive.program import build, indexing
 from pymc_predictive.program.node import VALUE, Node, constant
 from pymc_predictive.program.numpy_api import SymbolicGenerator
 
@@ -79,7 +79,11 @@ class Lowering:
             lowered = rule(self, node, *args)
         elif isinstance(core, OpFromGraph):
             lowered = self._inlined(core, node, output.index, args)
-        return opaque.wrap(self, output) if lowered is None else lowered
+        lowered = opaque.wrap(self, output) if lowered is None else lowered
+        # PyTensor knows the length of some slices, and lets those of length 1 broadcast.
+        for axis, n in enumerate(getattr(output.type, "shape", ())):
+            lowered = indexing.single(lowered, axis) if n == 1 else lowered
+        return lowered
 
     def _inlined(self, op: OpFromGraph, node: Apply, index: int, args: list[Any]) -> Node:
         inputs, output = op.inner_inputs, op.inner_outputs[index]

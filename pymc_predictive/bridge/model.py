@@ -11,7 +11,8 @@ from pymc_predictive.bridge.outcomes import Outcome, find_outcome, refuse_likeli
 from pymc_predictive.bridge.populations import distribution_inputs, population
 from pymc_predictive.errors import PredictiveError
 from pymc_predictive.program.axes import AxisMap
-from pymc_predictive.program.node import Node, data_read, substitute, variables
+from pymc_predictive.program.law import Law
+from pymc_predictive.program.node import DRAW, Node, data_read, substitute, variables
 from pymc_predictive.program.parameter_map import ParameterMap, row_axes
 from pymc_predictive.program.statistics import freeze
 
@@ -86,6 +87,20 @@ def _read_map(
     refuse_likelihood_potentials(graph, outcome, set(rows))
     everything = [*law.nodes, *priors, *(x for nodes in parents.values() for x in nodes)]
     frozen = freeze(everything, dict.fromkeys(observed, 0) | rows, graph.evaluator)
+    if (
+        frozen
+        and not graph.rewound
+        and any(
+            length != outcome.shape[a]
+            for a, length in zip(layout.batch, _row_counts(graph, law), strict=False)
+            if length
+        )
+    ):
+        raise PredictiveError(
+            f"The covariates of {outcome.name!r} have been changed since it was observed, so the "
+            "statistics of the training rows in its graph are lost. Set the training data back, "
+            "and give the new data to Predictive.at."
+        )
     fitted = law.replaced(lambda nodes: substitute(nodes, frozen)) if frozen else law
     result = replace(
         bare,
@@ -117,6 +132,11 @@ def _read_map(
         aliases={name: source for name, source in graph.aliases.items() if source in read},
     )
     return result, set(variables(everything, "data"))
+
+
+def _row_counts(graph: ModelGraph, law: Law) -> list[int]:
+    """The length of each axis of the outcome where data gives it, and else 0."""
+    return [0 if n.varies & DRAW else int(graph.evaluate([n])[0]) for n in law.lengths]
 
 
 def _populations(

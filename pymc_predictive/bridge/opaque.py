@@ -57,6 +57,8 @@ class Opaque:
     def __init__(self, inputs: list[Variable], output: Variable) -> None:
         self.inputs, self.output = inputs, output
         self.name = str(output.owner.op)
+        core = getattr(output.owner.op, "core_op", output.owner.op)
+        self.factorises = "linalg" in type(core).__module__
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_function"}

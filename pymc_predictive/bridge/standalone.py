@@ -20,10 +20,15 @@ def read_distribution(
     rv: Variable, shape: Sequence[int], joint: Sequence[int]
 ) -> tuple[Law, list[int]]:
     """Its law when broadcast to ``shape``, and the axes of that shape which the law has."""
+    if not isinstance(getattr(rv.owner and rv.owner.op, "ndim_supp", None), int):
+        raise PredictiveError(
+            "The truth must be a distribution, and not an expression. Wrap a transformed one in "
+            "pm.CustomDist.dist(dist=...)."
+        )
     graph = ModelGraph(pm.Model(model=None))
     shared = [x for x in ancestors([rv]) if isinstance(x, SharedVariable) and is_dense(x)]
     rv = clone_replace(rv, {x: x.type.make_constant(x.get_value()) for x in shared})
-    support = getattr(rv.owner.op, "ndim_supp", 0)
+    support = rv.owner.op.ndim_supp
     outer = len(shape) - support
     if outer < 0 or not set(range(outer, len(shape))) <= set(joint):
         raise PredictiveError(

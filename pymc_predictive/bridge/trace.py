@@ -114,7 +114,7 @@ def aligned(
             "the values come from this model, with these coords."
         )
 
-    if isinstance(array, pd.Series):
+    if isinstance(array, pd.Series) and not isinstance(array.index, pd.RangeIndex):
         array = xr.DataArray(array.rename_axis(dims[0] if dims else None))
     if isinstance(array, xr.DataArray):
         array, indexes = array.variable, array.indexes
@@ -220,7 +220,7 @@ def rewind(graph: ModelGraph, trace: Any) -> ModelGraph:
         dict(coords),
         frozenset(changed),
     )
-    for source in (*changed.values(), posterior_of(trace)):
+    for source in (*changed.values(), group(trace, "posterior") or xr.Dataset()):
         for dim, length in source.sizes.items():
             if dim in graph.lengths:
                 graph.lengths[dim] = length

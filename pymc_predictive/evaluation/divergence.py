@@ -179,4 +179,16 @@ def divergence(p: Sampler, q: Sampler, count: int, seed: int) -> Estimate:
         return exact
     if not p.ensemble.law.event_ndim:
         return by_quadrature(ScalarView(p.ensemble), p.rows, ScalarView(q.ensemble), q.rows)
+    if all(map(_is_product, (p.ensemble, q.ensemble))):
+        terms = divergence(
+            *(Sampler(x.marginal, x.marginal_rows(rows)) for x, rows in (p, q)), count, seed
+        )
+        kl, error = (x.reshape(len(p.rows), -1).sum(axis=1) for x in terms[:2])
+        return Estimate(kl, error, terms.method)
     return by_simulation(p, q, count, seed)
+
+
+def _is_product(ensemble: Ensemble) -> bool:
+    """Whether the coordinates of an event are independent scalars."""
+    law = ensemble.law
+    return law.joint_ndim == law.event_ndim and len(ensemble.draws) == 1 and not ensemble.integrates

@@ -46,8 +46,9 @@ def as_state(distribution: Any, like: State) -> State:
         law = _multivariate(distribution, like)
     else:
         raise PredictiveError(
-            "The truth must be a Predictive, a frozen SciPy distribution with the same event dims, "
-            f"or a PyMC .dist(), but is a {type(distribution).__name__}."
+            "The truth must be a Predictive, a frozen SciPy distribution with the same event dims "
+            "(such as stats.norm(mu); the newer stats.Normal needs scalar parameters), or a PyMC "
+            f".dist(), but is a {type(distribution).__name__}."
         )
     dims = pmap.dims[len(pmap.dims) - len(law.rulers) :]
     return State("truth", ParameterMap(pmap.var_name, law, dims, dims), Draws.single({}))
@@ -110,7 +111,7 @@ def _frozen(frozen: Any, like: State, sizes: dict[str, int]) -> Law:
 
 def _of_methods(distribution: Any, like: State) -> Law:
     """One of SciPy's newer distribution objects, with scalar parameters."""
-    discrete = bool(np.isinf(distribution.logpdf(distribution.median())))
+    discrete = bool(distribution.pmf(distribution.median()) > 0)
     names = {"logp": "logpmf" if discrete else "logpdf", "logcdf": "logcdf", "ppf": "icdf"}
 
     def method(name: str, x: Node) -> Node:

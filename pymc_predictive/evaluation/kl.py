@@ -121,10 +121,10 @@ def _common_rows(states: list[State]) -> tuple[dict[str, int], dict[str, pd.Inde
                 )
             if dim in state.labels:
                 labels.setdefault(dim, state.labels[dim])
-    if all(len(state.batch_dims) not in (0, len(sizes)) for state in states[:2]):
+    if all(len(state.batch_dims) < len(sizes) for state in states):
         raise PredictiveError(
-            f"The rows of the two sides have different names, {states[0].batch_dims} and "
-            f"{states[1].batch_dims}. Give the observed variables the same name or dims."
+            f"The rows of the predictives have different names, {list(sizes)}. Give the observed "
+            "variables the same name or dims."
         )
     return sizes, labels
 

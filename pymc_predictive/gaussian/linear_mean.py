@@ -6,8 +6,7 @@ from math import prod
 
 import numpy as np
 
-from pymc_predictive.predictive.affine import _dependents, _NeedsDraws, _require_linear
-from pymc_predictive.program import build
+from pymc_predictive.program import build, linearity
 from pymc_predictive.program.draws import Draws
 from pymc_predictive.program.ensemble import Ensemble
 from pymc_predictive.program.node import Node, substitute, toposort, variable
@@ -23,7 +22,7 @@ def flat(ensemble: Ensemble, parameter: str) -> Node:
 
 def reads_latents(node: Node) -> set[Node]:
     """The parts of an expression that depend on the value of a latent variable."""
-    return _dependents([node], lambda x: x.kind == "latent")
+    return linearity.drawn([node])
 
 
 @dataclass(frozen=True)
@@ -39,11 +38,7 @@ class LinearMean:
         drawn = reads_latents(mean)
 
         def is_coefficient(node: Node) -> bool:
-            try:
-                _require_linear([node], [x for x in node.inputs if x in drawn])
-            except _NeedsDraws:
-                return True
-            return node.kind == "latent"
+            return not linearity.is_affine_step(node, drawn)
 
         nodes = toposort([mean], stop=lambda x: x not in drawn or is_coefficient(x))
         return {

@@ -20,6 +20,7 @@ from pymc_predictive.predictive.groups import Relabelling
 from pymc_predictive.predictive.state import State
 from pymc_predictive.program import build
 from pymc_predictive.program.draws import Draws
+from pymc_predictive.program.linearity import drawn, is_affine
 from pymc_predictive.program.node import (
     DATA,
     SHAPE,
@@ -40,51 +41,23 @@ _TARGETS: dict[type, tuple[type, ...]] = {
     families.LogNormal: (families.LogNormal,),
     families.MvNormal: (families.IsotropicNormal, families.MvNormal),
 }
-_SELECTIONS = {"shuffle", "fill", "slice", "reshape", "diagonal", "take", "pick"}
-_SUMS = {"add", "subtract", "negative", "join", "scatter"}
 
 
 class _NeedsDraws(Exception):
     """The first two moments do not determine the projection, or would save nothing."""
 
 
-def _dependents(outputs: Sequence[Node], is_source: Callable[[Node], bool]) -> set[Node]:
-    """The nodes that read the values of a source."""
-    found: set[Node] = set()
-    for node in toposort(outputs):
-        if is_source(node) or (node.op != "length" and not found.isdisjoint(node.inputs)):
-            found.add(node)
-    return found
-
-
-def _require_linear(outputs: Sequence[Node], sources: Sequence[Node], sums: bool = True) -> None:
-    """Affine in the sources or, without ``sums``, one of them times something known."""
-    varying = _dependents(outputs, set(sources).__contains__)
-    for node in toposort(outputs, stop=lambda x: x in sources or x not in varying):
-        if node in sources or node not in varying:
-            continue
-        flags = [x in varying for x in node.inputs]
-        adds = node.op in _SUMS or not {"sum", "cumsum"}.isdisjoint(map(str, node.attrs))
-        if not (
-            (node.op in _SELECTIONS | {"divide"} and not any(flags[1:]))
-            or (node.op == "multiply" and sum(flags) == 1)
-            or (sums and node.op == "contract" and sum(flags) == 1)
-            or (sums and node.op == "where" and not flags[0])
-            or (sums and adds and not (node.op == "scatter" and flags[2]))
-        ):
-            raise _NeedsDraws
-
-
 def _coefficients(output: Node, sums: bool) -> list[Node]:
     """The largest parts of an expression that read latents and no data."""
-    drawn = _dependents([output], lambda x: x.kind == "latent")
+    varying = drawn([output])
 
     def is_coefficient(x: Node) -> bool:
-        return x in drawn and not x.varies & (DATA | SHAPE) and x.op not in ("shuffle", "fill")
+        return x in varying and not x.varies & (DATA | SHAPE) and x.op not in ("shuffle", "fill")
 
-    nodes = toposort([output], stop=lambda x: is_coefficient(x) or x not in drawn)
+    nodes = toposort([output], stop=lambda x: is_coefficient(x) or x not in varying)
     found = list(filter(is_coefficient, nodes))
-    _require_linear([output], found, sums)
+    if not is_affine([output], found, sums):
+        raise _NeedsDraws
     return found
 
 
@@ -159,9 +132,8 @@ class _Summary:
         while not priors.keys().isdisjoint(toposort(effects, stop=lambda x: x.op == "length")):
             effects = _with_priors(effects, priors)
         noises = [x for x in toposort(effects) if x.op == "noise"]
-        if any(x.attrs[0] != "standard_normal" for x in noises):
+        if any(x.attrs[0] != "standard_normal" for x in noises) or not is_affine(effects, noises):
             raise _NeedsDraws
-        _require_linear(effects, noises)
 
         shapes = [x.shape[:-1] for x in self.evaluate([x.inputs[0] for x in noises], **{dim: 1})]
         sizes = [prod(shape) for shape in shapes]
@@ -223,6 +195,8 @@ def _summarise(state: State) -> State:
     spread = "cov" if "cov" in law.params else "sigma"
     coefficients = _coefficients(law.params["mu"], sums=True)
     scales = _coefficients(law.params[spread], sums=spread == "cov")
+    if pmap.populations and any(x.op == "reshape" for x in toposort(coefficients)):
+        raise _NeedsDraws
     evaluator = state.source.evaluator
     size = sum(prod(map(int, evaluator.whole(build.shape(x)))) for x in coefficients)
     if not 0 < 2 * size <= len(state.draws):

@@ -34,6 +34,8 @@ def as_floats(value: Any, what: str) -> np.ndarray:
 def clean_coords(pmap: ParameterMap, coords: Mapping[str, Any] | None) -> dict[str, pd.Index]:
     """New labels as indexes."""
     known = [*dict.fromkeys([*pmap.dims, *pmap.coords, *pmap.lengths])]
+    if coords is not None and not hasattr(coords, "items"):
+        raise PredictiveError(f"coords must map dims to labels, but is a {type(coords).__name__}.")
     cleaned = {}
     for dim, labels in (coords or {}).items():
         if dim not in known:
@@ -56,8 +58,10 @@ def clean_data(
             f"New data must map container names to values, as in pm.set_data, but it is a "
             f"{type(data).__name__}. The containers are {list(pmap.data)}."
         )
-    cleaned, row_labels, dummies = {}, {}, []
-    for key, value in data.items():
+    row_labels: dict[Any, pd.Index] = {}
+    cleaned, dummies = {}, []
+    for given, value in data.items():
+        key = getattr(given, "name", given)
         name = full_name(pmap.aliases.get(key, key), [*pmap.data, *pmap.ignored])
         if name in pmap.ignored:
             dummies.append(name)
@@ -68,14 +72,16 @@ def clean_data(
                 "through a statistic of the training rows, which is fitted. "
                 + (f"It reads {list(pmap.data)}." if pmap.data else "It reads no pm.Data at all.")
             )
-        array = np.array(as_floats(_by_name(pmap, name, value, coords), repr(name)), order="C")
+        array = np.array(
+            as_floats(_by_name(pmap, name, value, row_labels | dict(coords)), repr(name)), order="C"
+        )
         _check(pmap, name, array)
         array.flags.writeable = False
         cleaned[name] = array
         if isinstance(value, xr.DataArray) and name in pmap.row_axes:
             dim = pmap.variable_dims[name][pmap.row_axes[name]]
             if dim in value.indexes and dim in pmap.dims:
-                row_labels[dim] = value.indexes[dim]
+                row_labels.setdefault(dim, value.indexes[dim])
     if dummies and not cleaned:
         raise PredictiveError(
             f"{pmap.var_name!r} does not depend on the values in {dummies}. Give outcomes to logp "
@@ -85,7 +91,7 @@ def clean_data(
 
 
 def _by_name(pmap: ParameterMap, name: str, value: Any, coords: Mapping[str, pd.Index]) -> Any:
-    """Order labelled axes as the model does. Rows keep the order in which they come."""
+    """Order labelled axes as the model does. Only a DataArray's rows go by label."""
     dims = pmap.variable_dims[name]
     if np.ndim(value) != len(dims) if hasattr(value, "ndim") else True:
         return value
@@ -94,7 +100,7 @@ def _by_name(pmap: ParameterMap, name: str, value: Any, coords: Mapping[str, pd.
         value = value.transpose(*(dim if dim in value.dims else spare.pop(0) for dim in dims))
         indexes = [value.indexes.get(dim) for dim in value.dims]
     else:
-        indexes = getattr(value, "axes", [])
+        indexes = [None if isinstance(x, pd.RangeIndex) else x for x in getattr(value, "axes", [])]
     for axis, (dim, given) in enumerate(zip(dims, indexes, strict=False)):
         is_rows = axis == pmap.row_axes.get(name) and dim in pmap.dims
         wanted = coords.get(dim or "", None if is_rows else pmap.coords.get(dim or ""))
@@ -109,7 +115,7 @@ def _by_name(pmap: ParameterMap, name: str, value: Any, coords: Mapping[str, pd.
                 if isinstance(value, xr.DataArray)
                 else value.take(positions, axis)
             )
-        elif not is_rows and given.dtype.kind not in "iu" and wanted.dtype.kind not in "iu":
+        elif is_rows or (given.dtype.kind not in "iu" and wanted.dtype.kind not in "iu"):
             raise PredictiveError(
                 f"{name!r} needs each of the labels {wanted[:20].tolist()} once along {dim!r}, but "
                 f"has {given[:20].tolist()}."

@@ -12,8 +12,40 @@ from pymc_predictive.predictive.rows import describe
 from pymc_predictive.program import build, indexing
 from pymc_predictive.program.axes import Axis, AxisMap, Origins, reads_data
 from pymc_predictive.program.law import Law
-from pymc_predictive.program.node import Node, constant, data_read, make, rewrite, variables
+from pymc_predictive.program.node import (
+    Node,
+    constant,
+    data_read,
+    make,
+    rewrite,
+    toposort,
+    variables,
+)
 from pymc_predictive.program.parameter_map import ParameterMap
+from pymc_predictive.program.simplify import scalar
+
+
+def _supplies(index: Node) -> list[str]:
+    """The containers that an index's values come from; in ``table[g]``, that is the table."""
+    names, stack, seen = [], [index], set()
+    while stack:
+        if (node := stack.pop()) not in seen and node.op != "length":
+            seen.add(node)
+            names += [node.name] if node.kind == "data" else []
+            stack.extend(node.inputs[:1] if node.op in ("take", "pick") else node.inputs)
+    return names
+
+
+def _code(index: Node) -> tuple[Node, float] | None:
+    """The container that an index is read from, and the constant added to it, if that is all."""
+    shift = 0.0
+    while index.inputs:
+        if index.op in ("add", "subtract") and (step := scalar(index.inputs[1])) is not None:
+            shift += step if index.op == "add" else -step
+        elif index.op not in ("shuffle", "trunc", "take", "fill", "reshape", "slice"):
+            return None
+        index = index.inputs[0]
+    return index, shift
 
 
 @dataclass(frozen=True)
@@ -125,21 +157,51 @@ class Relabelling:
         return self._translated()
 
     def _follows_labels(self, index: Node) -> bool:
-        return any(name in self.given for name in data_read([index]))
+        """Whether the index's values were given, and so count in the order of the new labels."""
+        return any(name in self.given for name in _supplies(index))
+
+    def _refuse_other_uses(self, names: Collection[str]) -> None:
+        """A code that is also used as a number would change its meaning with the labels."""
+        indexes = {index for _, index in self.gathers}
+        stack, seen = [self.law.anchored], set()
+        while stack:
+            if (node := stack.pop()) in seen or node.op == "length":
+                continue
+            seen.add(node)
+            if node.kind == "data" and node.name in names:
+                raise self._refusal(f"the model also uses the codes in {node.name!r} as numbers")
+            gathers = node.op in ("take", "pick")
+            stack.extend(
+                x for k, x in enumerate(node.inputs) if not (gathers and k and x in indexes)
+            )
 
     def _translated(self) -> Law:
         """Send each new index back to the training order, which any model of groups allows."""
-        indexes = {index for _, index in self.gathers if self._follows_labels(index)}
-        if not indexes:
+        if not any(name in self.given for _, x in self.gathers for name in data_read([x])):
             raise self._refusal("the index that refers to them was not given along with them")
+        reshaped = (
+            x for node in self.axes.nodes if node.op == "reshape" for x in self.axes.mixed(node)
+        )
+        if any(self.axes[axis] & self.members for axis in reshaped):
+            raise self._refusal("the model reshapes them, so an index no longer names one group")
+        indexes = {index for _, index in self.gathers if self._follows_labels(index)}
+        plain = {
+            x for x in (x.inputs[0] if x.op == "shuffle" else x for x in indexes) if x.op == "input"
+        }
+        computed = {x for x in indexes if plain.isdisjoint(toposort([x]))}
+        self._refuse_other_uses([name for x in computed for name in _supplies(x)])
         table = constant(self.positions)
 
         def translate(node: Node, inputs: list[Node]) -> Node | None:
+            if node.op == "length":
+                return node
+            if node in plain:
+                return indexing.take(table, [node], 0)
             if node.op not in ("take", "pick"):
                 return None
-            for k, index in enumerate(node.inputs[1:]):
-                if index in indexes and self.axes[node.inputs[0], node.attrs[0] + k] & self.members:
-                    inputs[k + 1] = indexing.take(table, [inputs[k + 1]], 0)
+            for k, index in enumerate(node.inputs[1:], 1):
+                if index in computed:
+                    inputs[k] = indexing.take(table, [inputs[k]], 0)
             return make(node.op, inputs, *node.attrs)
 
         return self.law.replaced(lambda nodes: rewrite(nodes, translate))
@@ -157,6 +219,11 @@ class Relabelling:
                     f"the model couples the groups of {describe(coupled & self.members)}, as a "
                     "sum-to-zero constraint, a random walk or a reference level does"
                 )
+            if self.axes.counts(node, self.members):
+                raise self._refusal("the model uses the groups' positions or their number")
+        codes = {_code(index) for _, index in self.gathers}
+        if None in codes or len(codes) > len({code[0] for code in codes if code}):
+            raise self._refusal("the model computes with the index that refers to them")
         for _, index in self.gathers:
             if not self._follows_labels(index):
                 raise self._refusal(
@@ -170,6 +237,7 @@ class Relabelling:
     def _reordered(self) -> Law:
         """Put every input into the new order, with draws from the population for unseen groups."""
         self.check_separable()
+        self._refuse_other_uses([name for _, x in self.gathers for name in _supplies(x)])
         positions, count = constant(np.maximum(self.positions, 0)), len(self.labels)
         along: dict[Node, list[int]] = {}
         for node, axis in self.members:
@@ -184,6 +252,8 @@ class Relabelling:
         new: dict[Node, Node] = {}
 
         def reorder(node: Node, inputs: list[Node]) -> Node | None:
+            if node.op == "length":
+                return build.length(inputs[0], *node.attrs)
             if node not in along:
                 return None
             if node not in new:

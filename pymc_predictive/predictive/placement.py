@@ -10,7 +10,13 @@ import pandas as pd
 from pymc_predictive.errors import PredictiveError
 from pymc_predictive.predictive.containers import clean_coords, clean_data
 from pymc_predictive.predictive.groups import Relabelling
-from pymc_predictive.predictive.rows import check_moved, check_shapes, moved_axes, same
+from pymc_predictive.predictive.rows import (
+    check_moved,
+    check_shapes,
+    moved_axes,
+    refuse_renamed_rows,
+    same,
+)
 from pymc_predictive.program.axes import Axis
 from pymc_predictive.program.draws import Draws
 from pymc_predictive.program.ensemble import Ensemble
@@ -90,7 +96,19 @@ def place(pmap: ParameterMap, draws: Draws, at: Placement) -> tuple[Ensemble, di
     groups = {
         dim: at.coords[dim]
         for dim in (group_dims(pmap) if at.coords else ())
-        if dim in at.coords and not at.coords[dim].equals(pmap.coords[dim])
+        if dim in at.coords
+        and (
+            not at.coords[dim].equals(pmap.coords[dim])
+            # The same groups may come with other covariates.
+            or (
+                dim not in pmap.dims
+                and any(
+                    dim == pmap.dim_of((pmap.containers[name], pmap.row_axes[name]))
+                    for name in changed
+                    if name in pmap.row_axes
+                )
+            )
+        )
     }
     relabellings: list[Relabelling] = []
     extended: set[str] = set()
@@ -113,6 +131,12 @@ def place(pmap: ParameterMap, draws: Draws, at: Placement) -> tuple[Ensemble, di
         for node, a in origins & moved:
             labels.pop(dim, None)
             lengths |= {x.name: data[node.name].shape[a] for x, _ in origins if x.kind == "dim"}
+        if (
+            dim in labels
+            and dim not in groups
+            and not at.coords.get(dim, labels[dim]).equals(labels[dim])
+        ):
+            refuse_renamed_rows(origins, dim)
     ensemble = Ensemble(law, Evaluator(draws, data, lengths, law.cache), at.seed)
     check_shapes(ensemble, changed + [name for name in at.data if relabellings])
     for dim, n in zip(pmap.dims, ensemble.lengths, strict=True):

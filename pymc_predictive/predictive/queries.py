@@ -46,10 +46,12 @@ def logp(ensemble: Ensemble, value: np.ndarray, rows: Rows = None) -> np.ndarray
             return result
     event = tuple(range(1, value.ndim - 1))
     result[np.isinf(value).any(axis=event)] = -np.inf
-    if not event and np.isnan(result).any():
+    if not event and ensemble.law.family is None and np.isnan(result).any():
         # A formula can give NaN at the edge of its support, or beyond it.
         lower, upper = ScalarView(ensemble).bounds(np.arange(len(value)) if rows is None else rows)
-        result[np.isnan(result) & ((value <= lower[:, None]) | (value >= upper[:, None]))] = -np.inf
+        margin = 0.5 * ensemble.law.discrete
+        outside = (value <= lower[:, None] - margin) | (value >= upper[:, None] + margin)
+        result[np.isnan(result) & outside] = -np.inf
     return _defined(result, np.isnan(value).any(axis=event), rows, "log density")
 
 
@@ -119,6 +121,8 @@ def moments(ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:
     if found is None:
         view = scalar_view(ensemble.marginal, f"moment of {ensemble.law.name}")
         found = quadrature.moments(view, np.arange(ensemble.marginal.size))
+    elif ensemble.law.family is not None and ensemble.size:
+        _defined(found[0].reshape(ensemble.size, -1), np.zeros((), bool), None, "mean")
     mean, var = (np.array(x).reshape(ensemble.lengths) for x in found)
     return mean, var
 

@@ -1,20 +1,24 @@
 """From the user's model and trace to a state at the training rows."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pymc as pm
 import xarray as xr
 
 from pymc_predictive.bridge import trace as traces
 from pymc_predictive.bridge.bambi.pairing import check_not_backend, is_bambi_model
-from pymc_predictive.bridge.graph import ModelGraph, graph_of
+from pymc_predictive.bridge.graph import ModelGraph, graph_of, is_reused
 from pymc_predictive.bridge.model import EventDims, read_map
 from pymc_predictive.errors import PredictiveError
 from pymc_predictive.families.low_rank_normal import LowRankNormal
+from pymc_predictive.predictive.rows import refuse_other_rows
 from pymc_predictive.predictive.state import Kind, State
 from pymc_predictive.program.draws import Draws
+from pymc_predictive.program.node import variables
 from pymc_predictive.program.parameter_map import full_name
 
 if TYPE_CHECKING:
@@ -28,7 +32,7 @@ class Reading:
     graph: ModelGraph
     var_name: str | None
     event_dims: EventDims
-    posterior: xr.Dataset
+    trace: Any
     present: ModelGraph
     """The model as it is now, which may be at other data."""
     bambi: "Rebuilt | None" = None
@@ -37,6 +41,9 @@ class Reading:
     @classmethod
     def of(cls, trace: Any, model: Any, var_name: str | None, event_dims: EventDims) -> "Reading":
         """Read a model, by default the one in context, and a trace or None."""
+        var_name = getattr(var_name, "name", var_name)
+        if not isinstance(var_name, str | None):
+            raise PredictiveError(f"var_name must be the name of one variable, not {var_name!r}.")
         if is_bambi_model(model):
             return cls._of_bambi(trace, model, var_name, event_dims)
         model = pm.Model.get_context(error_if_none=False) if model is None else model
@@ -47,10 +54,9 @@ class Reading:
             )
         graph = graph_of(model.root)
         if trace is None:
-            return cls(graph, var_name, event_dims, xr.Dataset(), graph)
+            return cls(graph, var_name, event_dims, None, graph)
         check_not_backend(model.root, trace)
-        posterior = traces.posterior_of(trace)
-        return cls(traces.rewind(graph, trace), var_name, event_dims, posterior, graph)
+        return cls(traces.rewind(graph, trace), var_name, event_dims, trace, graph)
 
     @classmethod
     def _of_bambi(
@@ -58,18 +64,24 @@ class Reading:
     ) -> "Reading":
         from pymc_predictive.bridge.bambi.rebuild import rebuild
 
-        posterior = xr.Dataset() if trace is None else traces.posterior_of(trace)
         rebuilt = rebuild(model, trace)
         graph = ModelGraph(rebuilt.model)
-        return cls(graph, var_name, event_dims, posterior, graph, rebuilt)
+        return cls(graph, var_name, event_dims, trace, graph, rebuilt)
+
+    @cached_property
+    def posterior(self) -> xr.Dataset:
+        """The trace's draws; a plugin at a given point needs none."""
+        return traces.posterior_of(self.trace)
 
     def draws(self, names: Collection[str], weights: Any) -> Draws:
         """The trace's draws of these latents."""
         return traces.read_draws(self.posterior, self.graph, list(names), weights)
 
-    def _state(
+    def state(
         self, kind: Kind, available: Collection[str], draws: Callable[[Collection[str]], Draws]
     ) -> State:
+        """The likelihood, given the latents at hand and a way to get those that it needs."""
+
         def read(low_rank: bool) -> State:
             pmap = read_map(self.graph, self.var_name, self.event_dims, available, low_rank)
             pmap = replace(pmap, front_end=self.bambi.design) if self.bambi else pmap
@@ -87,7 +99,7 @@ class Reading:
     def over_draws(self, kind: Kind, weights: Any) -> State:
         """The likelihood over the trace's draws."""
         available = list(map(str, self.posterior.data_vars))
-        return self._state(kind, available, lambda names: self.draws(names, weights))
+        return self.state(kind, available, lambda names: self.draws(names, weights))
 
     def at_point(self, kind: Kind, point: Any) -> State:
         """The likelihood at the values in a mapping."""
@@ -108,11 +120,34 @@ class Reading:
                 {name: traces.aligned(given[name], graph, name, []) for name in names}
             )
 
-        return self._state(kind, given, draw)
+        state = self.state(kind, given, draw)
+        self._check_derived(given)
+        return state
+
+    def _check_derived(self, given: Mapping[str, Any]) -> None:
+        """Values for data or Deterministics, as ``pm.find_MAP`` returns, must be those implied."""
+        graph, named = self.graph, self.graph.model.named_vars
+        for name in given.keys() & named.keys() - graph.latents.keys():
+            node = graph.lower(named[name])
+            latents = variables([node], "latent")
+            if not latents.keys() <= given.keys():
+                continue
+            point = Draws.single({k: traces.aligned(given[k], graph, k, []) for k in latents})
+            (implied,) = replace(graph.evaluator, draws=point).whole([node])
+            stated = np.asarray(given[name], float)
+            if stated.shape != implied.shape or not np.allclose(
+                stated, implied, rtol=1e-4, atol=1e-6
+            ):
+                raise PredictiveError(
+                    f"{name!r} is not a latent variable, so it cannot be set to a value other than "
+                    "the one that the model gives it. Set latents here, and data with at()."
+                )
 
     def moved(self, state: State) -> State:
         """The state at the model's present data, if that is not what the trace was fitted to."""
         data, coords, pmap = self.present.data, self.present.coords, state.pmap
+        if pmap.var_name in self.graph.rewound and not is_reused(self.graph.model):
+            refuse_other_rows(pmap)
         if self.graph.rewound.isdisjoint(pmap.data):
             return state
         return state.at(

@@ -35,9 +35,16 @@ def moved_axes(
     for name, array in new.items():
         if name not in pmap.containers or same(pmap, name, array, old[name]):
             continue
-        for axis, (n, before) in enumerate(zip(array.shape, old[name].shape, strict=True)):
-            origin = (pmap.containers[name], axis)
-            if origin in relabelled or (n == before and axis != pmap.row_axes.get(name)):
+        pairs = enumerate(zip(array.shape, old[name].shape, strict=True))
+        resized = [
+            a
+            for a, (n, before) in pairs
+            if n != before and (pmap.containers[name], a) not in relabelled
+        ]
+        # Where the shape does not say which axis is new, it is the one that holds the rows.
+        for axis in resized or ([pmap.row_axes[name]] if name in pmap.row_axes else []):
+            origin, n = (pmap.containers[name], axis), array.shape[axis]
+            if origin in relabelled:
                 continue
             free = axis == pmap.row_axes.get(name) or any(
                 origin in axes[outcome, a] for a in range(outcome.ndim)
@@ -112,6 +119,35 @@ def check_moved(
         raise PredictiveError(
             f"New rows were given for {changed} but not for {describe(missing)}, which runs along "
             "the same rows. Give every container on that axis."
+        )
+    for node, origins in axes.batch_statistics:
+        if not moved.isdisjoint(origins):
+            raise PredictiveError(
+                f"The model ranks, factorises or averages the rows of {describe(origins & moved)} "
+                f"against each other ({node.op}), so new rows would get features on another scale. "
+                "Compute those features outside the model, and give them as pm.Data."
+            )
+
+
+def refuse_renamed_rows(origins: Origins, dim: str) -> None:
+    """New labels alone do not make new rows, if the rows have latents of their own."""
+    if latents := frozenset(x for x in origins if x[0].kind == "latent"):
+        raise PredictiveError(
+            f"{describe(latents)} has one value for each training row, so its draws say nothing "
+            f"about other labels along {dim!r}. If the rows are lasting groups, give them text "
+            "labels in the model; to pick some rows, use .sel on the results."
+        )
+
+
+def refuse_other_rows(pmap: ParameterMap) -> None:
+    """A model built on other observations than the trace's cannot use its row-level latents."""
+    law = pmap.law
+    if law.anchored.ndim != 1 or pmap.replicated or pmap.may_be_groups(pmap.dims[0]):
+        return
+    if latents := frozenset(x for x in law.axis_map[law.anchored, 0] if x[0].kind == "latent"):
+        raise PredictiveError(
+            f"{describe(latents)} has one value for each training row, but this model observes "
+            f"other values of {pmap.var_name!r} than the trace was fitted to. Use the fitted model."
         )
 
 

@@ -35,7 +35,8 @@ def labelled(
                 else xr.Coordinates({dim: index.rename(dim)})
             )
             coords = coords.assign(own) if coords else own
-    return xr.DataArray(xr.Variable(wanted, array), coords or None, name=name)
+    # Without fastpath, xarray imports Dask and more to see what kind of array this is.
+    return xr.DataArray(xr.Variable(wanted, array, fastpath=True), coords or None, name=name)
 
 
 def positions_by_label(ours: pd.Index, theirs: pd.Index, dim: Hashable) -> np.ndarray | None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from pymc_predictive.program.node import DATA, VALUE, Node, make, toposort
+from pymc_predictive.program.node import DATA, DRAW, VALUE, Node, make, toposort
 
 Axis = tuple[Node, int]
 Origins = frozenset[Axis]
@@ -45,9 +45,10 @@ class AxisMap:
     def __getitem__(self, axis: Axis) -> Origins:
         return self._origins[axis[0]][axis[1]]
 
-    def measured(self, node: Node) -> Origins:
-        """The axes whose lengths a scalar is computed from."""
-        return self._measured.get(node, _NONE)
+    def counts(self, node: Node, origins: Origins) -> bool:
+        """Whether a node uses the length of one of these axes as a number, not just as a shape."""
+        measured = (self._measured.get(x, _NONE) for x in node.inputs)
+        return node.op not in ("zeros", "length") and any(own & origins for own in measured)
 
     def _trace(self, node: Node) -> tuple[Origins, ...]:
         if not node.inputs:
@@ -117,6 +118,29 @@ class AxisMap:
     def losses(self) -> list[tuple[Node, Origins]]:
         """Every node that reduces some origin away."""
         return [(node, lost) for node in self.nodes if (lost := self.lost(node))]
+
+    @cached_property
+    def batch_statistics(self) -> list[tuple[Node, Origins]]:
+        """Functions of data alone in which a row's value depends on the batch that it is in."""
+        found = []
+        for node in self.nodes:
+            if node.varies & (DATA | DRAW | VALUE) != DATA:
+                continue
+            axes = []
+            if node.op in ("reduce", "contract"):
+                # Lag matrices are products with one side that is not data, and are left alone.
+                if all(map(reads_data, node.inputs)):
+                    carriers = labelled_axes(node).items()
+                    summed = (own for label, own in carriers if label not in node.signature.output)
+                    axes = [(node.inputs[k], a) for own in summed for k, a in own]
+            elif (
+                node.op == "matrix"
+                or (node.op == "scan" and "sort" in node.attrs[1])
+                or (node.op == "opaque" and node.attrs[0].factorises)
+            ):
+                axes = list(self.mixed(node))
+            found.append((node, _NONE.union(*map(self.__getitem__, axes))))
+        return [pair for pair in found if pair[1]]
 
     def mixed(self, node: Node) -> Iterator[Axis]:
         """The input axes whose positions a node does not keep apart."""

@@ -1,6 +1,7 @@
 """Constructors of nodes, which keep programs in a form that is cheap and easy to analyse."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -203,6 +204,11 @@ def reduce(name: str, x: Node, axes: Iterable[int] | None = None, keepdims: bool
     elif rulers and (name in ("all", "any") or not set(rulers) & set(axes)):
         outer = {kept.index(a): ruler for a, ruler in rulers.items() if a in kept}
         out = fill(reduce(name, core, axes), outer)
+    elif (
+        name == "sum" and x.op == "subtract" and x.inputs[1].op == "square" and not x.inputs[0].ndim
+    ):
+        count = prod(length(x, a) for a in axes)
+        out = x.inputs[0] * count - reduce(name, x.inputs[1], axes)
     elif name == "sum" and _is_softmax(x, axes):
         out = broadcast_to(1.0, [length(x, a) for a in kept])
     elif name == "sum" and x.op in ("multiply", "square"):
@@ -235,6 +241,14 @@ def contract(
         for k, one in zip(own, x.broadcast, strict=True)
         if not one
     }
+    if 0 in (scalar(unfill(a)[0]), scalar(unfill(b)[0])):
+        sizes = {
+            k: length(x, n)
+            for x, own in ((a, first), (b, second))
+            for n, k in enumerate(own)
+            if not x.broadcast[n]
+        }
+        return broadcast_to(0.0, [sizes.get(k, 1) for k in output])
     if wide <= set(output):
         a, b = (
             shuffle(x, [own.index(k) if k in own else -1 for k in output])

@@ -62,6 +62,11 @@ class Ensemble:
         """The same with nothing predicted jointly."""
         return replace(self, law=self.law.marginal) if self.law.joint_ndim else self
 
+    def marginal_rows(self, rows: np.ndarray) -> np.ndarray:
+        """The flat rows of ``marginal`` that make up these rows."""
+        width = prod(self.event_shape[: self.law.joint_ndim])
+        return (rows[:, None] * width + np.arange(width)).ravel()
+
     @cached_property
     def lengths(self) -> tuple[int, ...]:
         """The outcome's shape: batch axes, then event axes."""
@@ -266,6 +271,15 @@ class Ensemble:
     def parameters(self, rows: Rows = None) -> Params:
         """A single draw's parameters, each of shape (rows, ...)."""
         params = self.law.full_params()
+        if self.size == 1 and self.validated:
+            count, arrays = (
+                1 if rows is None else len(rows),
+                self.evaluator.whole(list(params.values())),
+            )
+            cores = (x.reshape(x.shape[len(self.shape) :]) for x in arrays)
+            return {
+                k: np.broadcast_to(x, (count, *x.shape)) for k, x in zip(params, cores, strict=True)
+            }
 
         def only(arrays: list[np.ndarray], *_: Any) -> list[np.ndarray]:
             return [x[0] for x in arrays]

@@ -22,6 +22,7 @@ _TILE = 2**17
 _FUSED_TILE = 2**18
 # A plan that stores nothing per (row, draw) pair is cut only to share it and to stay responsive.
 _STREAMED_TILE = 2**21
+_SHARES = 4
 _BLOCK = 2**22
 # Matrix products need this many rows or points at once to be worth the call.
 _GEMM_ROWS = 32
@@ -208,7 +209,7 @@ class Evaluator:
             plan = self.plan(outputs, ndim, fused=min(n_values, 2))
             budget = _FUSED_TILE
             if plan.streams:
-                budget = per_point * min(_STREAMED_TILE, n_rows * n_values * size // 4)
+                budget = per_point * min(_STREAMED_TILE, n_rows * n_values * size // _SHARES)
         points = max(
             budget // (size * per_point), min(_GEMM_ROWS, _BLOCK // (4 * size * per_point)), 1
         )

@@ -35,6 +35,11 @@ def take(x: Node, indices: Sequence[Any], axis: int) -> Node:
     return make("take", [x, *nodes], axis)
 
 
+def single(x: Node, axis: int) -> Node:
+    """Declare that an axis has length 1, so that it broadcasts."""
+    return x if x.broadcast[axis] else build.expand(take(x, [0], axis), [axis])
+
+
 def _counts_along(index: Node, x: Node, axis: int) -> bool:
     if x.broadcast[axis]:
         return scalar(index) == 0
@@ -55,6 +60,9 @@ def _sliced(x: Node, axis: int, key: slice) -> Node:
     present = tuple(limit is not None for limit in limits)
     if not any(present):
         return x
+    # Traced formulas write these with plain integers, and expect them to broadcast.
+    if limits in ((None, 1, None), (-1, None, None)):
+        return build.expand(take(x, [key.start or 0], axis), [axis])
     nodes = [build.as_node(limit) for limit in limits if limit is not None]
     if x.op == "join" and x.attrs[0] == axis and x.ndim == 1:
         # Shapes are vectors of scalars, and their slices must stay so.

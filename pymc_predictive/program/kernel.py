@@ -6,7 +6,9 @@ compile a new one, and nothing in a stored program is ever executed as code.
 
 import math
 from collections.abc import Iterator, Sequence
+from inspect import getsource
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from numba import carray, njit, types
@@ -236,7 +238,7 @@ def _aligned(storage: np.ndarray) -> int:
     return (np.int64(storage.ctypes.data) + 63) // 64 * 64
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@njit(error_model="numpy")
 def _run(
     code: np.ndarray,
     table: np.ndarray,
@@ -320,6 +322,20 @@ def _run(
     storage[0] = strips[0] = 0.0
 
 
+def _cached_entry(sources: int) -> Any:
+    """Numba's cache watches only this file and the closure, so the other sources go in there."""
+
+    @njit(nogil=True, cache=True)
+    def entry(*arguments: Any) -> int:
+        _run(*arguments)
+        return sources
+
+    return entry
+
+
+_entry = _cached_entry(crc32(f"{getsource(vm)}{INSTRUCTIONS}{STORE, SUM}".encode()))
+
+
 def _describe(
     kind: int, arrays: Iterator[np.ndarray], count: int
 ) -> tuple[list[int], np.ndarray, Any]:
@@ -367,5 +383,5 @@ def launch(
         row += [step * (n > 1) for n, step in zip(walked.shape[:-1], walked.strides, strict=False)]
     table = np.array([row for row, _, _ in operands], np.int64)
     out = np.empty((math.prod(shape), len(weights) if mode == STORE else 1))
-    _run(code, table, np.array(shape), np.array(weights), mode, out)
+    _entry(code, table, np.array(shape), np.array(weights), mode, out)
     return out.reshape(*shape, out.shape[1])

@@ -119,6 +119,11 @@ class Law:
                 self.cache[name] = None
         return self.cache[name]
 
+    @property
+    def is_member(self) -> bool:
+        """Whether this came from ``of_member``, and so has a single draw."""
+        return bool(self.cache.get("member"))
+
     def _trace(self, family: Any, name: str) -> Node:
         ndim = len(self.rulers)
         if name in ("lower", "upper"):
@@ -129,7 +134,12 @@ class Law:
             params = {k: build.fill(x, rulers) for k, x in self.params.items()}
             return family.sample(SymbolicGenerator(), **params)
         arguments = [] if name in ("mean", "var") else [outcome(ndim)]
-        return getattr(family, name)(*arguments, **self.params)
+        if not self.is_member:
+            return getattr(family, name)(*arguments, **self.params)
+        # As data, the parameters need no anchor, and the terms around it cancel.
+        known = {k: variable("data", k, x.broadcast) for k, x in self.params.items()}
+        traced = getattr(family, name)(*arguments, **known)
+        return substitute([traced], {known[k]: x for k, x in self.params.items()})[0]
 
     def density(self, name: str) -> Node:
         """The log density of a whole event, or a log tail of a scalar one."""
@@ -138,7 +148,9 @@ class Law:
             assert node is not None
             joint = range(self.batch_ndim, self.batch_ndim + self.joint_ndim)
             node = build.fill(node, {a: self.rulers[a] for a in joint})
-            self.cache[name, "event"] = build.reduce("sum", node, joint)
+            (self.cache[name, "event"],) = with_rulers(
+                [build.reduce("sum", node, joint)], self.rulers
+            )
         return self.cache[name, "event"]
 
     @cached_property
@@ -160,13 +172,10 @@ class Law:
         """Whether an element along this axis depends on its neighbours, position or their count."""
         axes = self.axis_map
         rows = axes[self.anchored, axis]
-        for node in axes.nodes:
-            counted = node.op not in ("zeros", "length") and any(
-                map(rows.intersection, map(axes.measured, node.inputs))
-            )
-            if counted or any(axes[mixed] & rows for mixed in axes.mixed(node)):
-                return True
-        return False
+        return any(
+            axes.counts(node, rows) or any(axes[mixed] & rows for mixed in axes.mixed(node))
+            for node in axes.nodes
+        )
 
     @cached_property
     def tied_lengths(self) -> list[dict[Node, Axis]]:
@@ -224,7 +233,9 @@ def _member_law(family: Family, joint: int, lengths: tuple[int, ...], batch_ndim
     }
     sizes = [*build.shape(next(iter(params.values())))[:batch_ndim], *lengths]
     rulers = tuple(map(build.zeros, sizes))
-    return Law(family.name, family, params, rulers, batch_ndim, joint, discrete=family.discrete)
+    law = Law(family.name, family, params, rulers, batch_ndim, joint, discrete=family.discrete)
+    law.cache["member"] = True
+    return law
 
 
 def _is_outcome(node: Node) -> bool:

@@ -245,7 +245,12 @@ def sample(rng: np.random.Generator, arrays: Arrays, method: str, count: int) ->
         n, p = (np.moveaxis(x, -3, -1) for x in params)
         drawn = rng.multinomial(n[..., 0], p, size=(*shape[:-3], *shape[-2:]))
         return np.moveaxis(drawn, -1, -3).astype(float)
-    return getattr(rng, method)(*params, size=shape).astype(float, copy=False)
+    try:
+        return getattr(rng, method)(*params, size=shape).astype(float, copy=False)
+    except ValueError as error:
+        raise PredictiveError(
+            f"A parameter is undefined or too large to draw from: {error}."
+        ) from error
 
 
 def _sample_signature(ndims: Labels, method: str, key: int) -> Signature:

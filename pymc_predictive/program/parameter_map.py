@@ -123,6 +123,7 @@ def row_axes(axes: AxisMap, outcome: Node, shapes: Mapping[str, tuple[int, ...]]
                     found[node.name] = axis, origins
     others = [axes[gathered] for gathered, _ in axes.gathers]
     others += [axes[axis] for axis in axes.own_event_axes]
+    others += [lost for node, lost in axes.losses if node.op == "scatter"]
     for origins in others:
         for node, axis in sorted(origins, key=lambda origin: origin[1]):
             if node.kind == "data":

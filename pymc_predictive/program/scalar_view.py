@@ -108,12 +108,12 @@ def sample(
     marginal = ensemble.marginal
     if marginal.law.event_ndim or ensemble.integrates:
         raise PredictiveError(
-            f"This {ensemble.law.name} has no sampler, and only a scalar outcome in seen groups "
-            "can be drawn without one. Give the CustomDist a `dist` or `random` function."
+            f"This {ensemble.law.name} has no sampler that can be read from its graph, and only a "
+            "scalar outcome in seen groups can be drawn without one. A CustomDist gets one from "
+            "its `dist` or `random` function."
         )
-    width = marginal.size // max(ensemble.size, 1)
     rows = np.arange(ensemble.size) if rows is None else rows
-    flat = (rows[:, None] * width + np.arange(width)).ravel()
+    flat = ensemble.marginal_rows(rows)
     out = rng.random((len(flat), len(chosen)))
     for draw in np.unique(chosen):
         single = marginal.with_draws(ensemble.draws.subset(np.array([draw]), np.ones(1)))

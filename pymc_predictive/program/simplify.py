@@ -92,6 +92,8 @@ def _add(a: Node, b: Node) -> Any:
 
 
 def _subtract(a: Node, b: Node) -> Any:
+    if a is b and a.op == "input":
+        return 0.0
     if scalar(a) == 1 and _is_probability(b):
         return _apply(b.op, -b.inputs[0])
     return a if scalar(b) == 0 else -b if scalar(a) == 0 else None
@@ -137,14 +139,10 @@ def _power(a: Node, b: Node) -> Any:
 
 
 def _xlogy(a: Node, b: Node) -> Any:
-    if b.op in ("exp", "expit"):
-        return a * np.log(b)
     return np.where(np.equal(a, 0), 0.0, a * np.log(b))
 
 
 def _xlog1py(a: Node, b: Node) -> Any:
-    if b.op == "negative" and b.inputs[0].op == "expit":
-        return a * np.log1p(b)
     return np.where(np.equal(a, 0), 0.0, a * np.log1p(b))
 
 

@@ -64,12 +64,11 @@ def exp(x: float) -> float:
 
 @inlined
 def shifted_exp(x: float, shift: float) -> float:
-    """exp(x - shift) to 1e-13, held between 1e-300 and 1e300: enough for a sum near 1."""
+    """exp(x - shift) to 1e-13, at least 1e-301 and infinite past 1e301: enough for a sum near 1."""
     y = (x - shift) * (1 / math.log(2))
     y = -1000.0 if y < -1000.0 else y
-    y = 1000.0 if y > 1000.0 else y
     k = np.rint(y)
-    return _horner(y - k, _SHORT_EXP2) * _power_of_two(k)
+    return np.inf if y > 1000.0 else _horner(y - k, _SHORT_EXP2) * _power_of_two(k)
 
 
 @inlined

@@ -13,8 +13,7 @@ GIVEN = dict(sparsity=0.01, sigma_past=2.0, sigma_future=1.0)
 
 def test_reference_risks(reference):
     for rule, share, r, *expected in reference["sparse_risk"]["rows"]:
-        # The table's cluster rows for r = 1 give the atoms 1/11 of their mass; see the next test.
-        if rule == "grid" or (rule, r) == ("cluster", 1):
+        if rule == "grid":
             continue
         given = dict(rule=rule, sigma_past=3, sigma_future=3 * r**0.5)
         found = gaussian.sparse_risk([0, -6], sparsity=share, **given)

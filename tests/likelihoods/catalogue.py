@@ -198,9 +198,9 @@ MULTIVARIATE = {
 DENSITY_ONLY = {
     "DiracDelta": (lambda m, s: dict(c=pt.floor(m) * 0 + 1.0), [1.0, 1.0, 2.0]),
     "LKJCorr": (lambda m, s: dict(n=3, eta=2.0), None),
-    "PolyaGamma": (lambda m, s: dict(h=s, z=m), POSITIVE),
 }
 REFUSED = {
+    "PolyaGamma": (lambda m, s: dict(h=s, z=m), POSITIVE),
     "Interpolated": (
         lambda m, s: dict(x_points=np.array([-1.0, 0, 2]), pdf_points=np.array([0.2, 1, 0.1])),
         REAL,

@@ -31,8 +31,6 @@ def test_the_catalogue_is_complete():
 
 @pytest.mark.parametrize("name", RIGHT)
 def test_density_agrees_with_pymc(name, monkeypatch):
-    if name == "PolyaGamma":
-        pytest.importorskip("polyagamma")
     model, y, mix = case(name)
     expected = pymc_mixture_logp(model, DRAWS)
     np.testing.assert_allclose(mix.logp(y), expected, atol=TOLERANCE, rtol=0)
@@ -175,3 +173,21 @@ def test_draws_of_any_event_have_a_density(name):
 def test_events_without_a_sampler_say_so(name):
     with pytest.raises(pp.PredictiveError, match="'y'.*(cannot draw|no sampler)"):
         case(name)[2].draw(1)
+
+
+@pytest.mark.parametrize(
+    "name", [*catalogue.SCALAR, "Multinomial", "Mixture of vectors", "Dirichlet"]
+)
+def test_the_compiled_kernel_gives_the_same_tails_and_draws(name, monkeypatch):
+    _, y, mix = case(name)
+
+    def answers():
+        return mix.at().var(), *([mix.logcdf(y), mix.logccdf(y)] if y.ndim == 1 else [])
+
+    expected, plain = answers(), mix.draw(500, random_seed=0).values.reshape(500, -1)
+    monkeypatch.setattr(evaluator, "COMPILED_WORK", 0)
+    monkeypatch.setattr(evaluator, "_FEWEST_COMPILED_DRAWS", 1)
+    for found, wanted in zip(answers(), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-8, atol=1e-12)
+    compiled = mix.draw(500, random_seed=1).values.reshape(500, -1)
+    assert stats.ks_2samp(compiled, plain, method="asymp").pvalue.min() > 1e-5

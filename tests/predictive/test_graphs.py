@@ -50,6 +50,7 @@ MAPS = {
     "take along": lambda a, b, B, X, g: pt.take_along_axis(X * b, g[:, None], 1)[:, 0],
     "index by a latent": lambda a, b, B, X, g: X[:, pt.argmax(b)] + pt.sort(b)[0],
     "slices": lambda a, b, B, X, g: X[:, 1:] @ b[::-2] + X[:, -1],
+    "slice that broadcasts": lambda a, b, B, X, g: b[:1] * X[:, 0] + (X * (b - b[1:2])).sum(1),
     "set": lambda a, b, B, X, g: pt.set_subtensor((X * a)[:, 0], b[g]) @ b,
     "increment": lambda a, b, B, X, g: pt.inc_subtensor(b[[0, 0, 2]], B[0])[g],
     "stack": lambda a, b, B, X, g: pt.stack([pt.ones_like(X[:, 0]), X[:, 1], a * X[:, 2]], 1) @ b,

@@ -169,6 +169,7 @@ COUPLED = {
     "ordered": lambda: pm.Normal(
         "a", dims="group", transform=pm.distributions.transforms.ordered, initval=[0, 1, 2]
     ),
+    "counted": lambda: (a := pm.Normal("a", dims="group")) / a.shape[0],
     "flat": lambda: pm.Flat("a", dims="group"),
     "constant covariate": lambda: pm.Normal("a", dims="group") + np.array([1.0, 2, 3]),
 }
@@ -222,3 +223,34 @@ def test_labels_of_another_type_are_not_taken_for_unseen_groups():
         pm.Normal("y", pm.Normal("a", dims="year")[pm.Data("g", [0, 1])], 1, observed=[0, 0])
     with pytest.raises(pp.PredictiveError, match="another type"):
         pp.truth({"a": [0, 1]}, model).at({"g": [0]}, coords={"year": ["2021"]})
+
+
+def test_a_table_that_was_not_given_keeps_the_training_order():
+    with pm.Model(coords={"state": ["s", "t"], "county": LABELS}) as model:
+        c, state_of = pm.Data("c", [0, 1, 2]), pm.Data("state_of", [0, 0, 1], dims="county")
+        mu = pm.Normal("u", dims="state")[state_of[c]] + pm.Normal("a", dims="county")[c]
+        pm.Normal("y", mu, 1, observed=np.zeros(3))
+    truth = pp.truth({"u": [10, 20], "a": [1, 2, 3]}, model)
+    new = truth.at({"c": [0, 1]}, coords={"county": ["c", "a"], "state": ["t", "s"]})
+    np.testing.assert_allclose(new.mean(), [23, 11])
+
+
+def test_a_code_that_is_also_a_number_keeps_its_meaning():
+    with pm.Model(coords={"arm": ["control", "drug"]}) as model:
+        g = pm.Data("g", [0, 1])
+        pm.Normal("y", pm.Normal("b") * g, pm.HalfNormal("s", dims="arm")[g], observed=[0, 0])
+    truth = pp.truth({"b": 5, "s": [1, 2]}, model)
+    new = truth.at({"g": [0]}, coords={"arm": ["drug"]})
+    assert (new.mean().item(), new.std().item()) == (5, 2)
+    with pytest.raises(pp.PredictiveError, match="as numbers"):
+        truth.at({"g": [0]}, coords={"arm": ["new"]})
+
+
+def test_the_same_groups_with_other_covariates():
+    with pm.Model(coords={"group": LABELS}) as model:
+        level = pm.Normal("a", dims="group") + pm.Data("u", [0.0, 0, 0], dims="group")
+        pm.Normal("y", level[pm.Data("g", [0, 1, 2])], 1, observed=np.zeros(3))
+    new = pp.truth({"a": [1, 2, 3]}, model).at(
+        {"u": [10.0, 20, 30], "g": [2]}, coords={"group": LABELS}
+    )
+    assert new.mean() == 33

@@ -87,6 +87,8 @@ REFUSED_AT_NEW_ROWS = {
         "reduces over the rows",
     ),
     "first row": (lambda b, x: b * (x - x[0]), "particular rows"),
+    "rank": (lambda b, x: b * (x[:, None] > x).mean(1), "against each other"),
+    "QR": (lambda b, x: b * pt.linalg.qr(x[:, None], mode="economic")[0][:, 0], "against each"),
     "second container": (lambda b, x: b * x * pm.Data("w", Y), "not for 'w'"),
 }
 
@@ -285,3 +287,59 @@ def test_an_integer_container_takes_fractions_where_it_is_no_index():
     np.testing.assert_allclose(
         pp.truth({"b": 1}, model).at({"age": [2.5, 2**40]}).mean(), [2.5, 2**40]
     )
+
+
+@pytest.mark.parametrize("labels", [[2, 1, 0], [7, 8, 9]])
+def test_new_labels_alone_do_not_make_new_rows(labels):
+    with pm.Model(coords={"t": range(3)}) as model:
+        pm.Normal("y", pm.Normal("z", dims="t"), 1, observed=B, dims="t")
+    with pytest.raises(pp.PredictiveError, match="'z' has one value for each training row"):
+        pp.truth({"z": B}, model).at(coords={"t": labels})
+
+
+def test_labelled_containers_are_paired_by_label():
+    with pm.Model() as model:
+        mu = pm.Normal("b") * pm.Data("x", X, dims="row") + pm.Data("z", X, dims="row")
+        pm.Normal("y", mu, 1, observed=Y, dims="row")
+    truth, x = pp.truth({"b": 1}, model), xr.DataArray([1.0, 2.0], {"row": ["u", "v"]})
+    assert truth.at({"x": x, "z": 10 * x[::-1]}).mean().to_series().to_dict() == {"u": 11, "v": 22}
+    with pytest.raises(pp.PredictiveError, match="labels"):
+        truth.at({"x": x, "z": x.assign_coords(row=["u", "w"])})
+
+
+def test_a_panel_takes_new_times_for_the_same_units():
+    with pm.Model() as model:
+        mu = pm.Normal("b", shape=6)[:, None] * pm.Data("x", np.ones((6, 3)))
+        pm.Normal("y", mu, 1, observed=np.ones((6, 3)))
+    np.testing.assert_allclose(
+        pp.truth({"b": X}, model).at({"x": np.ones((6, 1))}).mean(), X[:, None]
+    )
+
+
+def test_a_logarithm_of_zero_is_an_edge_and_of_less_an_error():
+    with pm.Model() as model:
+        pm.Poisson("y", pt.exp(pm.Normal("b") + pt.log(pm.Data("x", X))), observed=X.astype(int))
+    mix = pp.mixture(DRAWS, model)
+    np.testing.assert_allclose(mix.at({"x": [0.0, 0.0]}).logp([0, 1]), [0, -np.inf], atol=1e-15)
+    for ask in (lambda p: p.logp(0), lambda p: p.mean(), lambda p: p.draw(1), lambda p: p.cdf(1)):
+        with pytest.raises(pp.PredictiveError, match="undefined"):
+            ask(mix.at({"x": [-1.0]}))
+
+
+def test_only_latents_can_be_set_at_a_point():
+    model = regression(lambda b, x: pm.Deterministic("twice", 2 * b) * x)
+    np.testing.assert_allclose(pp.truth({"b": 1, "twice": 2}, model).mean(), 2 * X)
+    for extra in ({"twice": 3}, {"x": Y}):
+        with pytest.raises(pp.PredictiveError, match="not a latent"):
+            pp.truth({"b": 1} | extra, model)
+
+
+def test_lost_training_rows_are_noticed():
+    model = regression(lambda b, x: b * (x - x.mean()))
+    pm.set_data({"x": [10.0]}, model=model)
+    with pytest.raises(pp.PredictiveError, match="changed since"):
+        pp.mixture(DRAWS, model)
+    with pm.Model() as rebuilt, pytest.raises(pp.PredictiveError, match="other values of 'y'"):
+        pm.Normal("y", pm.Normal("z", shape=6), 1, observed=X)
+        fitted = xr.Dataset({"y": ("y_dim_0", Y)})
+        pp.mixture(as_trace(posterior=posterior(z=[Y]), observed_data=fitted), rebuilt)
