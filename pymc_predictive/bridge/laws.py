@@ -165,7 +165,7 @@ class LawReader:
         try:
             if not separable(logp):
                 raise self._refusal(
-                    "has a log density that couples its observations, or may do so inside a custom Op"
+                    "has a log density that couples its observations, or may in a custom Op"
                 )
         except UnsupportedRandomness as error:
             raise self._refusal("has a log density that is simulated") from error

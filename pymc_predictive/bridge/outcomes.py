@@ -116,5 +116,5 @@ def refuse_likelihood_potentials(graph: ModelGraph, outcome: Outcome, rows: set[
                 f"The Potential {potential.name!r} reads the observations or covariates of "
                 f"{outcome.name!r}, so it changes the likelihood in a way that cannot be read from "
                 "the graph. Write the whole likelihood as one distribution (CustomDist, Censored, "
-                "Truncated), or pass a model without the Potential if it should not apply to new data."
+                "Truncated), or pass a model without it if it does not apply to new data."
             )

@@ -209,7 +209,9 @@ RULES: dict[str, Rule] = {
         _first,
     ),
     **dict.fromkeys(("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1"), _subtensor),
-    **dict.fromkeys(("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1"), _inc_subtensor),
+    **dict.fromkeys(
+        ("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1"), _inc_subtensor
+    ),
     "DimShuffle": lambda lower, node, x: build.shuffle(
         x, [-1 if axis == "x" else axis for axis in node.op.new_order]
     ),

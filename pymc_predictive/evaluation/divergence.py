@@ -180,9 +180,8 @@ def divergence(p: Sampler, q: Sampler, count: int, seed: int) -> Estimate:
     if not p.ensemble.law.event_ndim:
         return by_quadrature(ScalarView(p.ensemble), p.rows, ScalarView(q.ensemble), q.rows)
     if all(map(_is_product, (p.ensemble, q.ensemble))):
-        terms = divergence(
-            *(Sampler(x.marginal, x.marginal_rows(rows)) for x, rows in (p, q)), count, seed
-        )
+        p_parts, q_parts = (Sampler(x.marginal, x.marginal_rows(rows)) for x, rows in (p, q))
+        terms = divergence(p_parts, q_parts, count, seed)
         kl, error = (x.reshape(len(p.rows), -1).sum(axis=1) for x in terms[:2])
         return Estimate(kl, error, terms.method)
     return by_simulation(p, q, count, seed)

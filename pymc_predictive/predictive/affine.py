@@ -109,7 +109,7 @@ class _Summary:
         return list(evaluator.by_draw(dict(enumerate(nodes))).values())
 
     def add_population(self, dim: str, new: dict[Node, Node]) -> None:
-        """An unseen group's coefficients: their mean given the draw, plus averaged Gaussian noise."""
+        """An unseen group's coefficients: their mean given the draw, plus Gaussian noise."""
         own = {old: x for old, x in new.items() if dim in self.dims[x.name]}
         unseen = Relabelling(self.pmap, self.pmap.law, dim, pd.Index([object()]), self.pmap.data)
         try:

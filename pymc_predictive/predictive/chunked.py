@@ -142,7 +142,7 @@ class Chunks:
                 array = array.sel({dim: labels[str(dim)]})
             elif n not in (1, sizes.get(str(dim), n)):
                 raise PredictiveError(
-                    f"The value has length {n} along {dim!r}, but the predictive has {sizes[str(dim)]}."
+                    f"The value has length {n} along {dim!r}, but the rows have {sizes}."
                 )
         extra = {dim: n for dim, n in array.sizes.items() if dim not in sizes}
         kept = {dim: sizes[dim] for dim in order if dim in self.base.batch_dims}

@@ -72,8 +72,8 @@ class Relabelling:
         text = np.isin([*map(str, self.labels)], [*map(str, trained)])
         if (confused := (positions < 0) & text).any():
             raise PredictiveError(
-                f"The label {self.labels[confused][0]!r} of {self.dim!r} looks like a training label "
-                f"but has another type. Give the labels as {trained.inferred_type} values."
+                f"The label {self.labels[confused][0]!r} of {self.dim!r} looks like a training "
+                f"label but has another type. Give the labels as {trained.inferred_type} values."
             )
         return positions
 
@@ -245,8 +245,8 @@ class Relabelling:
                 continue
             if self.unseen.any() and node not in self.priors and node.kind not in ("dim", "zeros"):
                 raise self._refusal(
-                    f"{describe(frozenset([(node, axis)]))} has values for the training groups only. "
-                    "Give a container new values, and a latent its dims"
+                    f"{describe(frozenset([(node, axis)]))} has values for the training groups "
+                    "only. Give a container new values, and a latent its dims"
                 )
             along.setdefault(node, []).append(axis)
         new: dict[Node, Node] = {}

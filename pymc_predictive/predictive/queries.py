@@ -101,7 +101,7 @@ def _by_counting(view: ScalarView, q: np.ndarray) -> np.ndarray:
     lower = view.bounds(rows)[0]
     rows = rows[np.isfinite(lower)]
     for start in range(0, _LONGEST_COUNT, _COUNT_STEP):
-        y = np.ceil(lower[rows, None]) + np.arange(start, start + _COUNT_STEP)
+        y = np.ceil(lower[rows, None]) + np.arange(start, start + _COUNT_STEP, dtype=float)
         mass = np.exp(view.logp(rows, y))
         sums = total[rows, None] + np.cumsum(mass, axis=1)
         below = (sums[..., None] < q).sum(axis=1)

@@ -46,8 +46,9 @@ def positions_by_label(ours: pd.Index, theirs: pd.Index, dim: Hashable) -> np.nd
     positions = ours.get_indexer(theirs) if ours.is_unique else np.full(len(theirs), -1)
     if (positions < 0).any():
         raise PredictiveError(
-            f"The labels {theirs[positions < 0][:5].tolist()} along {dim!r} do not each name one row "
-            "of the predictive. Give them to at(coords=...), or drop the labels to match by position."
+            f"The labels {theirs[positions < 0][:5].tolist()} along {dim!r} do not each name "
+            "one row of the predictive. Give them to at(coords=...), or drop the labels to match "
+            "by position."
         )
     return positions
 
@@ -117,8 +118,8 @@ def query(state: State, value: Any) -> Query:
         m = theirs.get(dim, 1)
         if m != n and (dim in state.event_dims or (picked is None and 1 not in (m, n))):
             raise PredictiveError(
-                f"The value has length {m} along {dim!r}, but the predictive has {n}. Give one value "
-                "for each row, or add a leading axis to try several values at every row."
+                f"The value has length {m} along {dim!r}, but the predictive has {n}. Give one "
+                "value for each row, or add a leading axis to try several values at every row."
             )
         if picked is not None and dim in state.event_dims:
             array = array.take(np.argsort(picked), dims.index(dim))

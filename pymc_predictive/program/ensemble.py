@@ -125,7 +125,7 @@ class Ensemble:
     def sweep(
         self, outputs: Sequence[Node], consume: Consumer, rows: Rows = None, value: Any = None
     ) -> None:
-        """``Evaluator.sweep`` over this batch, with integration nodes for the rows that need them."""
+        """``Evaluator.sweep`` over this batch, with integration nodes where rows need them."""
         assert self.validated
         evaluator, shape = self.evaluator, self.shape
         if not any(x.varies & RANDOM for x in outputs):

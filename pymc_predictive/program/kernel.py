@@ -11,163 +11,27 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
-from numba import carray, njit, types
-from numba.extending import intrinsic
+from numba import carray, njit
 
+from pymc_predictive.program import instructions
 from pymc_predictive.program import vector_math as vm
 from pymc_predictive.program.fusion import INSTRUCTIONS, LOOKUP, PRODUCT, STORE, SUM
+from pymc_predictive.program.instructions import execute, loop, pointer
 from pymc_predictive.program.ops import positions
 
 _WIDTH = 512
 _STRIP = 8
 # Beyond this, the right matrix of a product no longer stays in cache, and BLAS does better.
 _LONGEST_INNER = 128
-(
-    _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _NEGATIVE, _SQUARE, _SQRT, _ABSOLUTE, _SIGN, _MAXIMUM,
-    _MINIMUM, _LESS, _LESS_EQUAL, _EQUAL, _NOT_EQUAL, _AND, _OR, _NOT, _WHERE, _EXP, _LOG, _LOG1P,
-    _EXPIT, _SOFTPLUS, _LOGADDEXP, _POWER, _GAMMALN, _NDTR, _ERFCX, _MULTIPLY_ADD, _SUBTRACT_SQUARE,
-    _AS_FLOAT,
-) = range(len(INSTRUCTIONS))  # fmt: skip
 # Columns of the operand table; the strides of the outer axes follow.
 _ADDRESS, _VARIES, _INDEX, _ROW_STRIDE, _LEFT, _ROWS, _INNER, _STRIDES = range(8)
 
-_loop = njit(fastmath={"contract"}, error_model="numpy")
 _reduction = njit(fastmath={"contract", "reassoc"}, error_model="numpy")
-
-
-@intrinsic
-def _pointer(typing_context: Any, address: Any) -> Any:
-    # Operands are passed by address, so that one compiled signature serves any number of them.
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
-
-    return types.CPointer(types.float64)(types.int64), generate
-
-
-@_loop
-def _execute(op: int, target: int, first: int, second: int, third: int, n: int) -> None:
-    out, a, b, c = _pointer(target), _pointer(first), _pointer(second), _pointer(third)
-    if op == _ADD:
-        for i in range(n):
-            out[i] = a[i] + b[i]
-    elif op == _SUBTRACT:
-        for i in range(n):
-            out[i] = a[i] - b[i]
-    elif op == _MULTIPLY:
-        for i in range(n):
-            out[i] = a[i] * b[i]
-    elif op == _MULTIPLY_ADD:
-        for i in range(n):
-            out[i] = a[i] * b[i] + c[i]
-    elif op == _SUBTRACT_SQUARE:
-        for i in range(n):
-            out[i] = a[i] - b[i] * b[i]
-    elif op == _DIVIDE:
-        for i in range(n):
-            out[i] = a[i] / b[i]
-    elif op == _NEGATIVE:
-        for i in range(n):
-            out[i] = -a[i]
-    elif op == _SQUARE:
-        for i in range(n):
-            out[i] = a[i] * a[i]
-    elif op == _SQRT:
-        for i in range(n):
-            out[i] = math.sqrt(a[i])
-    elif op == _ABSOLUTE:
-        for i in range(n):
-            out[i] = abs(a[i])
-    elif op == _SIGN:
-        for i in range(n):
-            out[i] = 1.0 if a[i] > 0 else -1.0 if a[i] < 0 else a[i]
-    elif op == _MAXIMUM:
-        for i in range(n):
-            out[i] = a[i] if (a[i] > b[i]) | math.isnan(a[i]) else b[i]
-    elif op == _MINIMUM:
-        for i in range(n):
-            out[i] = a[i] if (a[i] < b[i]) | math.isnan(a[i]) else b[i]
-    elif op == _LESS:
-        for i in range(n):
-            out[i] = a[i] < b[i]
-    elif op == _LESS_EQUAL:
-        for i in range(n):
-            out[i] = a[i] <= b[i]
-    elif op == _EQUAL:
-        for i in range(n):
-            out[i] = a[i] == b[i]
-    elif op == _NOT_EQUAL:
-        for i in range(n):
-            out[i] = a[i] != b[i]
-    elif op == _AND:
-        for i in range(n):
-            out[i] = (a[i] != 0) & (b[i] != 0)
-    elif op == _OR:
-        for i in range(n):
-            out[i] = (a[i] != 0) | (b[i] != 0)
-    elif op == _NOT:
-        for i in range(n):
-            out[i] = a[i] == 0
-    elif op == _WHERE:
-        for i in range(n):
-            yes, no = b[i], c[i]
-            out[i] = yes if a[i] != 0 else no
-    elif op == _AS_FLOAT:
-        for i in range(n):
-            out[i] = a[i]
-    elif op == _EXP:
-        for i in range(n):
-            out[i] = vm.exp(a[i])
-    elif op == _LOG:
-        for i in range(n):
-            out[i] = vm.log(a[i])
-    elif op == _LOG1P:
-        for i in range(n):
-            out[i] = vm.log1p(a[i])
-    elif op == _EXPIT:
-        for i in range(n):
-            out[i] = 1 / (1 + vm.exp(-a[i]))
-    elif op == _SOFTPLUS:
-        for i in range(n):
-            out[i] = vm.exp(-abs(a[i]))
-        # Long formulas run faster in two loops, which overlap more iterations.
-        for i in range(n):
-            out[i] = (a[i] if a[i] > 0 else 0.0) + vm.log1p(out[i])
-    elif op == _LOGADDEXP:
-        for i in range(n):
-            out[i] = vm.exp(0.0 if a[i] == b[i] else -abs(a[i] - b[i]))
-        for i in range(n):
-            out[i] = (a[i] if a[i] > b[i] else b[i]) + vm.log1p(out[i])
-    elif op == _NDTR:
-        for i in range(n):
-            out[i] = vm.exp(-0.5 * a[i] * a[i])
-        for i in range(n):
-            tail = 0.5 * out[i] * vm.erfcx(abs(a[i]) * math.sqrt(0.5))
-            out[i] = tail if a[i] < 0 else 1 - tail
-    elif op == _ERFCX:
-        for i in range(n):
-            value = vm.erfcx(abs(a[i]))
-            out[i] = 2 * vm.exp(a[i] * a[i]) - value if a[i] < 0 else value
-    else:
-        # The vector forms need a positive argument. The others are rare, and patched one by one.
-        if op == _POWER:
-            for i in range(n):
-                out[i] = b[i] * vm.log(a[i])
-            for i in range(n):
-                out[i] = vm.exp(out[i])
-        else:
-            for i in range(n):
-                out[i] = vm.gammaln(a[i])
-        unusual = 0
-        for i in range(n):
-            unusual += (a[i] <= 0) | math.isnan(out[i])
-        for i in range(n if unusual else 0):
-            if a[i] <= 0 or math.isnan(out[i]):
-                out[i] = a[i] ** b[i] if op == _POWER else math.lgamma(a[i])
 
 
 @_reduction
 def _weighted_sum(source: int, weights: int, n: int) -> float:
-    x, w = _pointer(source), _pointer(weights)
+    x, w = pointer(source), pointer(weights)
     total = 0.0
     for i in range(n):
         total += w[i] * x[i]
@@ -176,7 +40,7 @@ def _weighted_sum(source: int, weights: int, n: int) -> float:
 
 @_reduction
 def _weighted_exp(source: int, weights: int, shift: float, n: int) -> float:
-    x, w = _pointer(source), _pointer(weights)
+    x, w = pointer(source), pointer(weights)
     total = 0.0
     for i in range(n):
         total += w[i] * vm.shifted_exp(x[i], shift)
@@ -196,26 +60,26 @@ def _four(left: Any, operand: np.ndarray, line: int, j: int) -> tuple[float, flo
     )
 
 
-@_loop
+@loop
 def _multiply_strip(operand: np.ndarray, first: int, strip: int, count: int) -> None:
     """Fill the strip with the product's rows from ``first`` on, in blocks of four by four.
 
     BLAS would copy the whole right matrix for each of these few rows.
     """
-    left, last = _pointer(operand[_LEFT]), operand[_INNER] - 1
+    left, last = pointer(operand[_LEFT]), operand[_INNER] - 1
     for start in range(0, count, _WIDTH):
         n = min(_WIDTH, count - start)
         for line in range(0, min(_STRIP, operand[_ROWS] - first), 4):
             at, right = strip + 8 * (line * count + start), operand[_ADDRESS] + 8 * start
-            p, q = _pointer(at), _pointer(at + 8 * count)
-            r, s = _pointer(at + 16 * count), _pointer(at + 24 * count)
+            p, q = pointer(at), pointer(at + 8 * count)
+            r, s = pointer(at + 16 * count), pointer(at + 24 * count)
             for j in range(0, last + 1, 4):
                 a, b = (
-                    _pointer(right + 8 * count * j),
-                    _pointer(right + 8 * count * min(j + 1, last)),
+                    pointer(right + 8 * count * j),
+                    pointer(right + 8 * count * min(j + 1, last)),
                 )
-                c = _pointer(right + 8 * count * min(j + 2, last))
-                d = _pointer(right + 8 * count * min(j + 3, last))
+                c = pointer(right + 8 * count * min(j + 2, last))
+                d = pointer(right + 8 * count * min(j + 3, last))
                 u, v = (
                     _four(left, operand, first + line, j),
                     _four(left, operand, first + line + 1, j),
@@ -233,8 +97,8 @@ def _multiply_strip(operand: np.ndarray, first: int, strip: int, count: int) -> 
                     s[i] = sums[3] + x[0] * e + x[1] * f + x[2] * g + x[3] * h
 
 
-@_loop
-def _aligned(storage: np.ndarray) -> int:
+@loop
+def _aligned(storage: np.ndarray) -> Any:
     return (np.int64(storage.ctypes.data) + 63) // 64 * 64
 
 
@@ -265,7 +129,7 @@ def _run(
             for axis in range(len(shape)):
                 offset += counter[axis] * table[k, _STRIDES + axis]
             if table[k, _INDEX]:
-                offset = np.int64(_pointer(table[k, _INDEX] + offset)[0]) * table[k, _ROW_STRIDE]
+                offset = np.int64(pointer(table[k, _INDEX] + offset)[0]) * table[k, _ROW_STRIDE]
             address = table[k, _ADDRESS] + offset
             if table[k, _LEFT]:
                 line = offset // (8 * table[k, _INNER])
@@ -275,7 +139,7 @@ def _run(
                     _multiply_strip(table[k], line, strip, len(weights))
                 address = strip + 8 * len(weights) * (line - held[k])
             if not table[k, _VARIES] and address != row[k]:
-                value, filled = _pointer(address)[0], _pointer(home[k])
+                value, filled = pointer(address)[0], pointer(home[k])
                 for i in range(width):
                     filled[i] = value
             row[k] = address
@@ -297,17 +161,17 @@ def _run(
                 if mode == STORE and step == len(code) - 1:
                     result = np.int64(out.ctypes.data) + 8 * (position * len(weights) + start)
                 a, b, c = register[code[step, 2]], register[code[step, 3]], register[code[step, 4]]
-                _execute(code[step, 0], result, a, b, c, n)
+                execute(code[step, 0], result, a, b, c, n)
             w = np.int64(weights.ctypes.data) + 8 * start
             if mode == SUM:
                 total += _weighted_sum(result, w, n)
             elif mode != STORE:
                 # Any shift near the peak will do, so look for the peak only when one fails.
-                if start == 0 and math.isfinite(_pointer(result)[0]):
-                    shift = _pointer(result)[0]
+                if start == 0 and math.isfinite(pointer(result)[0]):
+                    shift = pointer(result)[0]
                 part = _weighted_exp(result, w, shift, n)
                 if not part < 1e200:
-                    peak = np.max(carray(_pointer(result), n))
+                    peak = np.max(carray(pointer(result), n))
                     if math.isfinite(peak):
                         total, shift = total * math.exp(shift - peak), peak
                         part = _weighted_exp(result, w, shift, n)
@@ -333,7 +197,9 @@ def _cached_entry(sources: int) -> Any:
     return entry
 
 
-_entry = _cached_entry(crc32(f"{getsource(vm)}{INSTRUCTIONS}{STORE, SUM}".encode()))
+_entry = _cached_entry(
+    crc32(f"{getsource(vm)}{getsource(instructions)}{INSTRUCTIONS}{STORE, SUM}".encode())
+)
 
 
 def _describe(

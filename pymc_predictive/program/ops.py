@@ -63,7 +63,8 @@ ELEMENTWISE = (
     )
     | _named(
         special,
-        "erf erfc erfcx erfinv erfcinv ndtr ndtri ndtri_exp log_ndtr gamma gammaln psi polygamma betaln "
+        "erf erfc erfcx erfinv erfcinv ndtr ndtri ndtri_exp log_ndtr gamma gammaln psi "
+        "polygamma betaln "
         "gammainc gammaincc gammaincinv gammainccinv betainc betaincinv i0 i1 i0e i1e iv ive kve "
         "j0 j1 jv owens_t xlogy xlog1py",
     )

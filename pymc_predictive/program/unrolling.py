@@ -1,10 +1,11 @@
 """Write out short axes, such as a mixture's components, so that their work can be fused."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, reduce
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial, reduce
 
 import numpy as np
 
+from pymc_predictive.numerics.tracing import Array
 from pymc_predictive.program import build, indexing
 from pymc_predictive.program.node import DATA, DRAW, SHAPE, VALUE, Node, make, rewrite
 from pymc_predictive.program.ops import ELEMENTWISE
@@ -13,11 +14,11 @@ from pymc_predictive.program.simplify import scalar
 _LONGEST = 8
 _DEEPEST = 60
 _FOLDS = {
-    "sum": np.add,
-    "max": np.maximum,
-    "min": np.minimum,
-    "all": np.logical_and,
-    "any": np.logical_or,
+    "sum": "add",
+    "max": "maximum",
+    "min": "minimum",
+    "all": "logical_and",
+    "any": "logical_or",
 }
 
 
@@ -95,23 +96,21 @@ def unroll(outputs: Sequence[Node], evaluate: Callable[[Node], int]) -> list[Nod
             if parts := entries(x, axis) if index.broadcast[axis] else None:
                 index = build.shuffle(index, [a for a in range(x.ndim) if a != axis])
                 index = index % len(parts)
-                chosen = reduce(
-                    lambda a, k: build.where(np.equal(index, k), parts[k], a),
-                    range(1, len(parts)),
-                    parts[0],
-                )
+                chosen = parts[0]
+                for k, part in enumerate(parts[1:], 1):
+                    chosen = build.where(np.equal(index, k), part, chosen)
                 return build.expand(chosen, [axis])
         if node.op == "reduce" and len(node.attrs[1]) == 1:
             name, (axis,) = node.attrs
             if name in (*_FOLDS, "logsumexp") and (parts := entries(inputs[0], axis)):
-                return _log_sum_exp(parts) if name == "logsumexp" else reduce(_FOLDS[name], parts)
+                return _log_sum_exp(parts) if name == "logsumexp" else _fold(_FOLDS[name], parts)
         if node.op == "contract" and len(summed := set(node.attrs[0]) - set(node.attrs[2])) == 1:
             a, b = inputs
             if a is b and node.attrs[0] == node.attrs[1]:
                 labels, output = node.attrs[0], node.attrs[2]
                 if parts := entries(a, labels.index(*summed)):
                     kept = [label for label in labels if label in output]
-                    total = reduce(np.add, map(np.square, parts))
+                    total = _fold("add", map(np.square, parts))
                     return build.shuffle(total, map(kept.index, output))
         if node.op == "shuffle" and -1 not in node.attrs[0]:
             return pushed(inputs[0], node.attrs[0], 0)
@@ -122,9 +121,13 @@ def unroll(outputs: Sequence[Node], evaluate: Callable[[Node], int]) -> list[Nod
     return rewrite(outputs, change)
 
 
+def _fold(op: str, parts: Iterable[Array]) -> Node:
+    return reduce(partial(build.elementwise, op), parts)
+
+
 def _log_sum_exp(parts: list[Node]) -> Node:
     if len(parts) < 3:
-        return reduce(np.logaddexp, parts)
-    peak = reduce(np.maximum, parts)
+        return _fold("logaddexp", parts)
+    peak = _fold("maximum", parts)
     peak = build.where(abs(peak) < np.inf, peak, 0.0)
-    return peak + build.elementwise("log", reduce(np.add, (np.exp(x - peak) for x in parts)))
+    return peak + build.elementwise("log", _fold("add", (np.exp(x - peak) for x in parts)))

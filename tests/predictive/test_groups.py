@@ -22,9 +22,12 @@ def hierarchy(effect, count=50):
         a = effect(pm.Normal("mu"), pm.HalfNormal("tau"))
         pm.Normal("y", a[g] + pm.Normal("b") * x, pm.HalfNormal("sigma"), observed=np.zeros(4))
     values = {
-        "mu": RNG.normal(0.5, 0.3, count), "tau": RNG.gamma(20, 0.075, count), "b": RNG.normal(0.3, 0.1, count),
-        "sigma": RNG.gamma(50, 0.01, count), "a": RNG.gamma(9, 0.1, (count, 3)),
-    }  # fmt: skip
+        "mu": RNG.normal(0.5, 0.3, count),
+        "tau": RNG.gamma(20, 0.075, count),
+        "b": RNG.normal(0.3, 0.1, count),
+        "sigma": RNG.gamma(50, 0.01, count),
+        "a": RNG.gamma(9, 0.1, (count, 3)),
+    }
     return model, values
 
 
