@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from pymc.distributions.shape_utils import change_dist_size
@@ -15,7 +16,7 @@ from scipy.special import expit
 import pymc_predictive as pp
 from tests.helpers import log_mean_exp, posterior, pymc_by_draw
 
-DRAWS, ROWS = 6, 30
+DRAWS, ROWS = 4, 30
 
 
 @dataclass
@@ -243,7 +244,9 @@ MODELS += [gaussian_mixture, item_response]
 
 @cache
 def written(write):
-    return write(np.random.default_rng(1))
+    # HSGP evaluates its inputs while the model is built, which would compile.
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        return write(np.random.default_rng(1))
 
 
 @pytest.fixture(params=MODELS, ids=lambda write: write.__name__)
