@@ -13,6 +13,7 @@ from pymc_predictive.families.base import Family, Params
 from pymc_predictive.families.independent import Independent
 from pymc_predictive.numerics.quadrature import expectation
 from pymc_predictive.numerics.scalar import ScalarLaws
+from pymc_predictive.predictive import queries
 from pymc_predictive.predictive.extended import own_family
 from pymc_predictive.program.draws import INTEGRATION_NODES, even_slices
 from pymc_predictive.program.ensemble import Ensemble
@@ -97,6 +98,9 @@ class Sampler(NamedTuple):
         return sample(self.ensemble, chosen, rng, distinct)[inverse]
 
     def logp(self, part: slice, y: np.ndarray) -> np.ndarray:
+        if self.ensemble.integrates:
+            # Refuses where there are too many unseen groups for the nodes.
+            queries.logp(self.ensemble, y[..., :4], self.rows[part])
         return self.ensemble.log_mean("logp", y, self.rows[part])
 
 

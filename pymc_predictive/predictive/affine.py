@@ -251,7 +251,7 @@ def _summarise(state: State) -> State:
         pmap, law=law, populations=summary.populations, variable_dims=summary.dims | containers
     )
     draws = Draws.independent({name: values[name] for name in pmap.latents}, count)
-    return replace(state, pmap=pmap, draws=draws, notes={"moments_only": 1.0})
+    return replace(state, pmap=pmap, draws=draws, notes={**state.notes, "moments_only": 1.0})
 
 
 def _indexed_dims(pmap: ParameterMap) -> set[str | None]:

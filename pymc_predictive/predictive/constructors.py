@@ -126,7 +126,7 @@ def extend(state: State, family: Family | None) -> State:
             state.labels,
         )  # fmt: skip
     kept = {key: getattr(pmap, key) for key in ("order", "ignored", "replicated")}
-    return replace(member, pmap=replace(member.pmap, **kept))
+    return replace(member, pmap=replace(member.pmap, **kept), notes=state.notes)
 
 
 def plugin(

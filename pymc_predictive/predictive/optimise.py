@@ -7,6 +7,7 @@ needs no compilation, and works for operations that PyTensor cannot differentiat
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,8 @@ _CANDIDATES = 200
 _STEP = 1e-4
 _ITERATIONS = 2000
 _DENSE_METRIC = 500
+# The search ends once this many steps together add less than this share to its progress.
+_PATIENCE, _STALL = 10, 1e-5
 
 
 @dataclass
@@ -40,7 +43,7 @@ class Space:
         return replace(base, draws=Draws.independent(values, count)).by_draw(nodes)
 
     def minimise(self, objective: Objective, draws: Draws, what: str) -> Draws:
-        """The minimiser that is reached from the best of the draws, as a single draw."""
+        """The minimiser that is reached from the draws' mean or, if better, from the best draw."""
         # Draws spread evenly by weight give the start and the metric.
         edges = np.cumsum(draws.weights)
         spread = np.unique(np.searchsorted(edges, (np.arange(2000) + 0.5) / 2000 * edges[-1]))
@@ -64,8 +67,8 @@ class Space:
         stretch = _metric(flat)
         splits = np.cumsum([prod(x.shape[:-1]) for x in free.values()])[:-1]
 
-        def points(z: np.ndarray) -> Draws:
-            count, vectors = z.shape[1], np.split(flat[:, [best]] + stretch(z), splits)
+        def points(coordinates: np.ndarray) -> Draws:
+            count, vectors = coordinates.shape[1], np.split(coordinates, splits)
             values = {
                 name: np.broadcast_to(x, (*x.shape[:-1], count)) for name, x in start.values.items()
             }
@@ -77,8 +80,15 @@ class Space:
                 values | self._evaluate(self.backward, values | given, count), count
             )
 
-        found = _descend(lambda z: objective(points(z)), len(flat), what)
-        return points(found[:, None])
+        # From the mean, whatever the objective does not determine stays typical of the posterior.
+        starts = np.column_stack([flat.mean(axis=1), flat[:, best]])
+        origin = starts[:, [np.argmin(np.nan_to_num(objective(points(starts)), nan=np.inf))]]
+        # Tolerances are relative to how much the objective varies over the posterior.
+        finite = scores[np.isfinite(scores)]
+        unit = np.mean(finite) - np.min(objective(points(origin))) if finite.size else 0.0
+        unit = min(unit, 1.0) if unit > 0 else 1.0
+        found = _descend(lambda z: objective(points(origin + stretch(z))) / unit, len(flat), what)
+        return points(origin + stretch(found[:, None]))
 
 
 def _metric(flat: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -118,6 +128,15 @@ def _descend(objective: Callable[[np.ndarray], np.ndarray], size: int, what: str
         raise PredictiveError(
             f'The objective of {what} is not finite at any draw. Use point="mean".'
         )
+    history = [first]
+
+    def stop_when_stalled(intermediate_result: Any) -> None:
+        history.append(intermediate_result.fun)
+        if len(history) > _PATIENCE and history[-_PATIENCE] - history[-1] < _STALL * (
+            first - history[-1]
+        ):
+            raise StopIteration
+
     options = {
         "maxiter": _ITERATIONS,
         "maxfun": 2 * _ITERATIONS,
@@ -126,7 +145,12 @@ def _descend(objective: Callable[[np.ndarray], np.ndarray], size: int, what: str
         "maxcor": 30,
     }
     result = minimize(
-        value_and_gradient, np.zeros(size), jac=True, method="L-BFGS-B", options=options
+        value_and_gradient,
+        np.zeros(size),
+        jac=True,
+        method="L-BFGS-B",
+        options=options,
+        callback=stop_when_stalled,
     )
     if np.abs(result.jac).max() > 0.1 + 1e-3 * abs(result.fun):
         raise PredictiveError(

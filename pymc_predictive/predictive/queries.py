@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from pymc_predictive.program.ensemble import Ensemble, Rows
 from pymc_predictive.program.scalar_view import ScalarView, sample
 
 _NEARLY_ONE = -1e-4
+# By how much independent sets of integration nodes may disagree: in nats, and relatively.
+_WORST_JOINT_ERROR, _WORST_VARIANCE_ERROR = 0.5, 0.2
 _LONGEST_COUNT, _COUNT_STEP = 64, 4
 
 
@@ -38,9 +41,22 @@ def _defined(result: np.ndarray, missing: np.ndarray, rows: Rows, what: str) -> 
     return np.where(missing, np.nan, result)
 
 
+def other_nodes(ensemble: Ensemble) -> list[Ensemble]:
+    """Nodes give a finite answer even to an integral that they miss, but not the same one twice."""
+    return [replace(ensemble, seed=ensemble.seed + k) for k in (1, 2)]
+
+
 def logp(ensemble: Ensemble, value: np.ndarray, rows: Rows = None) -> np.ndarray:
     """The log density of (rows, *event, values) outcomes."""
     result = ensemble.log_mean("logp", value, rows)
+    if ensemble.law.joint_ndim and ensemble.integrates:
+        others = [x.log_mean("logp", value, rows) for x in other_nodes(ensemble)]
+        with np.errstate(invalid="ignore"):
+            if (np.abs(np.array(others) - result) > _WORST_JOINT_ERROR).any():
+                raise PredictiveError(
+                    "These rows hold too many unseen groups, or lie too far out, for their joint "
+                    "density to be integrated. Score each group apart, with elpd(groups=...)."
+                )
     with np.errstate(all="ignore"):
         if np.isfinite(value.sum()) and not np.isnan(result.sum()):
             return result
@@ -123,6 +139,15 @@ def moments(ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:
         found = quadrature.moments(view, np.arange(ensemble.marginal.size))
     elif ensemble.law.family is not None and ensemble.size:
         _defined(found[0].reshape(ensemble.size, -1), np.zeros((), bool), None, "mean")
+    if ensemble.integrates and ensemble.law.formula("var") is not None:
+        rows = ensemble.integrated_rows(4)
+        for other in other_nodes(ensemble):
+            again = (other.moments(rows) or found)[1]
+            if not np.allclose(again, found[1][rows], rtol=_WORST_VARIANCE_ERROR, atol=0):
+                raise PredictiveError(
+                    "For an unseen group, the variance is infinite or too heavy-tailed to integrate "
+                    "over the groups' population. Use quantiles."
+                )
     mean, var = (np.array(x).reshape(ensemble.lengths) for x in found)
     return mean, var
 

@@ -85,7 +85,10 @@ class Reading:
         def read(low_rank: bool) -> State:
             pmap = read_map(self.graph, self.var_name, self.event_dims, available, low_rank)
             pmap = replace(pmap, front_end=self.bambi.design) if self.bambi else pmap
-            return State(kind, pmap, draws(pmap.latents))
+            count = len(self.graph.model.potentials)
+            return State(
+                kind, pmap, draws(pmap.latents), notes={"potentials": count} if count else {}
+            )
 
         state = read(low_rank=True)
         if isinstance(state.pmap.law.family, LowRankNormal):

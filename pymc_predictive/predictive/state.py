@@ -90,13 +90,12 @@ class State:
         return queries.moments(self.ensemble)
 
     def _check_integral(self, target: Family) -> None:
-        """Nodes give a finite average even of an infinite moment, but not the same one twice."""
         source, name = self.source, self.pmap.var_name
-        rows = np.arange(source.size) if source.exposed is None else np.flatnonzero(source.exposed)
-        rows = rows[:: len(rows) // 4 + 1]
-        if not rows.size:
+        if not (rows := source.integrated_rows(4)).size:
             return
-        found = [extended.project(replace(source, seed=k), target, name, rows) for k in range(3)]
+        found = [
+            extended.project(x, target, name, rows) for x in (source, *queries.other_nodes(source))
+        ]
         gaps = [divergence.kl(target, found[0], target, other) for other in found[1:]]
         if any(
             gap is not None and gap.max() > _WORST_INTEGRAL * prod(source.event_shape)

@@ -43,6 +43,9 @@ def _facts(held: State | Chunks) -> tuple[State, dict[str, str]]:
         "dims": ", ".join(batch) or "none",
         "event dims": ", ".join(event),
         "draws": _draws(state),
+        "Potentials taken as priors": f"{state.notes['potentials']:.0f}"
+        if "potentials" in state.notes
+        else "",
         "bytes": f"{state.draws.nbytes:,}",
     }
     return state, {key: value for key, value in facts.items() if value}

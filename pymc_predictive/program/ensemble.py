@@ -89,6 +89,11 @@ class Ensemble:
         """Whether some effect is integrated over its population."""
         return bool(self.law.density("logp").varies & RANDOM)
 
+    def integrated_rows(self, most: int) -> np.ndarray:
+        """A few of the rows that meet an unseen group."""
+        rows = np.arange(self.size) if self.exposed is None else np.flatnonzero(self.exposed)
+        return rows[:: len(rows) // most + 1]
+
     @property
     def member(self) -> Family | None:
         """The family, if each row's predictive is a single member of one."""

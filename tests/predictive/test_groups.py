@@ -257,3 +257,14 @@ def test_the_same_groups_with_other_covariates():
         {"u": [10.0, 20, 30], "g": [2]}, coords={"group": LABELS}
     )
     assert new.mean() == 33
+
+
+def test_integrals_that_the_nodes_cannot_reach_are_refused():
+    model, v = hierarchy(lambda mu, tau: pm.Cauchy("a", mu, tau, dims="group"), 1)
+    point = {k: x[0] for k, x in v.items()}
+    with pytest.raises(pp.PredictiveError, match="infinite"):
+        pp.truth(point, model).at(NEW, coords=NEW_LABELS).var()
+    many = {"g": np.arange(30), "x": np.zeros(30)}
+    joint = pp.truth(point, model, event_dims=0).at(many, coords={"group": [*map(str, range(30))]})
+    with pytest.raises(pp.PredictiveError, match="too many unseen groups"):
+        joint.logp(np.zeros(30))

@@ -209,6 +209,7 @@ def test_potentials_on_the_prior_pass_and_those_on_the_likelihood_do_not():
     model = regression(lambda b, x: b * x)
     pm.Potential("prior", -(model["b"] ** 2), model=model)
     np.testing.assert_allclose(pp.mixture(DRAWS, model).logp(Y), expected_logp(Y, X))
+    assert "Potentials taken as priors: 1" in repr(pp.extended_plugin(DRAWS, model))
     for values in ("y_data", None):
         model = regression(lambda b, x: b * x)
         pm.Potential("extra", -((model["b"] - (model[values] if values else Y)) ** 2), model=model)

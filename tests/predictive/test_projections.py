@@ -195,3 +195,19 @@ def test_params_use_the_names_that_users_give():
         assert {k: x.values.tolist() for k, x in found.items()} == {
             k: [x] * 3 for k, x in expected.items()
         }
+
+
+def test_the_best_point_of_a_tight_posterior():
+    with pm.Model() as model:
+        w = pm.Flat("w")
+        pm.Poisson("y", 2 + w + 3 * w**2, observed=[1])
+    # The model is the whole family here, so the extended plugin gains nothing.
+    assert pp.projection(posterior(w=[-3e-3, 3e-3]), model)["cos_angle"] < 1e-3
+
+
+def test_a_group_without_rows_stays_at_its_posterior_mean():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("a", shape=3)[pm.Data("g", [0, 1])], 1, observed=[0, 0])
+    a = RNG.normal(size=(200, 3)) * [0.3, 0.3, 3]
+    found = pp.plugin(posterior(a=a), model).at({"g": [2]}).mean()
+    np.testing.assert_allclose(found, a[:, 2].mean(), atol=1e-6)
