@@ -156,10 +156,11 @@ def by_simulation(p: Sampler, q: Sampler, count: int, seed: int) -> Estimate:
         estimate = terms[0]
         if control is not None:
             centred = terms - terms.mean(axis=-1, keepdims=True)
-            slope = (centred[0] * centred[1]).sum(-1) / (centred[1] ** 2).sum(-1)
-            estimate = estimate - np.nan_to_num(slope)[:, None] * (
-                terms[1] - control[1][part, None]
-            )
+            # Each replicate's slope is fitted to the others, which keeps the estimate unbiased.
+            products = centred * centred[1]
+            others = products.sum(-1, keepdims=True) - products * count / (count - 1)
+            slope = np.nan_to_num(others[0] / others[1], posinf=0, neginf=0) if count > 3 else 1.0
+            estimate = estimate - slope * (terms[1] - control[1][part, None])
         infinite = np.isposinf(terms[0]).any(axis=-1)
         kl[part] = np.where(infinite, np.inf, np.maximum(estimate.mean(axis=-1), 0.0))
         error[part] = np.where(infinite, 0.0, estimate.std(axis=-1, ddof=1) / np.sqrt(count))

@@ -145,8 +145,8 @@ def moments(ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:
             again = (other.moments(rows) or found)[1]
             if not np.allclose(again, found[1][rows], rtol=_WORST_VARIANCE_ERROR, atol=0):
                 raise PredictiveError(
-                    "For an unseen group, the variance is infinite or too heavy-tailed to integrate "
-                    "over the groups' population. Use quantiles."
+                    "For an unseen group, the variance is infinite or too heavy-tailed to "
+                    "integrate over the groups' population. Use quantiles."
                 )
     mean, var = (np.array(x).reshape(ensemble.lengths) for x in found)
     return mean, var

@@ -23,6 +23,12 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Once it has freed one large block, glibc stops faulting the tiles' memory in afresh."""
+    np.empty(30 * 2**20, np.uint8)
+
+
 class Workers:
     """Runs the tiles of one call."""
 
@@ -75,10 +81,7 @@ def workers(parallel: bool) -> Iterator[Workers]:
     """Take over BLAS's threads, which the usual variables and threadpoolctl limit."""
     with ExitStack() as stack:
         pool, helpers = None, 0
-        if parallel:
-            # Once it has freed one large block, glibc keeps the tiles' memory and stops faulting
-            # it in again for every tile.
-            np.empty(30 * 2**20, np.uint8)
+        _keep_freed_memory()
         if parallel and _CORES.acquire(blocking=False):
             stack.callback(_CORES.release)
             helpers = min((library["num_threads"] for library in _blas().info()), default=2) - 1

@@ -4,6 +4,8 @@ import pytest
 from scipy import integrate, special, stats
 
 import pymc_predictive as pp
+from pymc_predictive.evaluation.divergence import Sampler, divergence
+from pymc_predictive.predictive.core import state_of
 from tests.helpers import posterior
 
 RNG = np.random.default_rng(4)
@@ -158,3 +160,11 @@ def test_the_angle_approaches_its_limit():
         pm.Normal("y", w, w, observed=[1.0, 2.0])
     price = pp.projection(posterior(w=1.3 + 0.01 * z), model, weights=np.exp(-z * z / 2))
     assert float(price["cos_angle"]) == pytest.approx(19**-0.5, abs=1e-3)
+
+
+def test_few_simulated_outcomes_add_no_bias():
+    truth = pp.truth({"b": 1.4}, NORMAL, event_dims="row")
+    joint = pp.mixture(posterior(b=B), NORMAL, event_dims="row")
+    left, right = (Sampler(state_of(x).ensemble, np.zeros(1, int)) for x in (truth, joint))
+    found = np.array([divergence(left, right, 30, seed).kl[0] for seed in range(600)])
+    assert abs(found.mean() - joint_by_rotation(1.4)) < 3.5 * found.std() / np.sqrt(600)
