@@ -17,7 +17,6 @@ SAMPLING = {"chains": 2, "cores": 1, "random_seed": 1, "progressbar": False}
 
 def diabetes():
     X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
-    # With few training rows, it matters how a predictive treats what is still unknown.
     train, test = np.split(np.random.default_rng(0).permutation(len(y)), [40])
 
     with pm.Model(coords={"feature": X.columns}):
@@ -27,7 +26,7 @@ def diabetes():
         pm.Normal("y", mean, pm.HalfNormal("sigma", 50), observed=y.iloc[train], dims="patient")
         idata = pm.sample(**SAMPLING)
         predictives = {
-            "plugin": pp.plugin(idata, point="mean"),
+            "plugin": pp.plugin(idata),
             "extended plugin": pp.extended_plugin(idata),
             "mixture": pp.mixture(idata),
         }
@@ -60,6 +59,8 @@ def fisher_circle(angle=0.7, count=3):
     for name in predictives:
         row = loss.sel(predictive=name)
         print(f"  {name:16}{row['kl']:8.4f} +- {row['mcse']:.4f}  {row['method'].item()}")
+    exact = ", ".join(f"{risk:.4f}" for risk in pp.models.circle_risk(count).values)
+    print(f"  One data set can favour any of them. Averaged over all, the losses are {exact}.")
 
 
 if __name__ == "__main__":

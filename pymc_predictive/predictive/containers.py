@@ -33,14 +33,14 @@ def as_floats(value: Any, what: str) -> np.ndarray:
 
 def clean_coords(pmap: ParameterMap, coords: Mapping[str, Any] | None) -> dict[str, pd.Index]:
     """New labels as indexes."""
-    known = [*dict.fromkeys([*pmap.dims, *pmap.coords, *pmap.lengths])]
+    known = [*dict.fromkeys([*pmap.dims, *pmap.coords])]
     if coords is not None and not hasattr(coords, "items"):
         raise PredictiveError(f"coords must map dims to labels, but is a {type(coords).__name__}.")
     cleaned = {}
     for dim, labels in (coords or {}).items():
         if dim not in known:
             raise PredictiveError(
-                f"{pmap.var_name!r} does not depend on the dim {dim!r}. Its dims are {known}."
+                f"{pmap.var_name!r} does not depend on labels along {dim!r}. Its dims are {known}."
             )
         if np.ndim(labels) == 0 and not isinstance(labels, range):
             raise PredictiveError(f"The coords of {dim!r} must be a sequence of labels.")

@@ -70,7 +70,11 @@ def group_dims(pmap: ParameterMap) -> dict[str, None]:
     """The dims whose labels select draws, with groups before the groups that contain them."""
     latents = [name for name in pmap.variable_dims if name in pmap.latents]
     # A latent that is read by a population belongs to a level above it.
-    dims = (dim for name in reversed(latents) for dim in pmap.variable_dims[name])
+    dims = [dim for name in reversed(latents) for dim in pmap.variable_dims[name]]
+    # A latent without dims of its own follows the labelled columns that it meets.
+    for name, rows in pmap.row_axes.items():
+        columns = (dim for axis, dim in enumerate(pmap.variable_dims[name]) if axis != rows)
+        dims += [dim for dim in columns if dim not in pmap.dims]
     return {dim: None for dim in dims if dim and pmap.may_be_groups(dim)}
 
 

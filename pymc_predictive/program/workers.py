@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,6 +28,19 @@ def _blas() -> ThreadpoolController:
 def _keep_freed_memory() -> None:
     """Once it has freed one large block, glibc stops faulting the tiles' memory in afresh."""
     np.empty(30 * 2**20, np.uint8)
+
+
+def progress_bar(*extra_columns: Any, shown: bool = True, transient: bool = False) -> Any:
+    """A rich ``Progress`` that appears only where it can be drawn."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    drawable = find_spec("ipywidgets") if console.is_jupyter else console.is_terminal
+    columns = (*Progress.get_default_columns(), *extra_columns)
+    return Progress(
+        *columns, console=console, transient=transient, disable=not (shown and drawable)
+    )
 
 
 class Workers:
@@ -65,12 +79,7 @@ class Workers:
 
     def _report(self, done: float) -> None:
         if self._progress is None:
-            from rich.console import Console
-            from rich.progress import Progress
-
-            console = Console(stderr=True)
-            shown = console.is_terminal or console.is_jupyter
-            bar = Progress(console=console, transient=True, disable=not shown)
+            bar = progress_bar(transient=True)
             self._progress = self._stack.enter_context(bar), bar.add_task("Evaluating", total=1)
         bar, task = self._progress
         bar.update(task, completed=done)

@@ -4,6 +4,8 @@ import tempfile
 import time
 import tracemalloc
 
+import pymc as pm
+
 import pymc_predictive as pp
 from tests.benchmarks.harness import duration, ratio, seconds, table
 from tests.benchmarks.problems import regression
@@ -28,7 +30,7 @@ def calls(problem, folder):
             "`extended_plugin`": lambda: pp.extended_plugin(trace, model),
             "`projection`": lambda: pp.projection(trace, model),
         }
-        if "StudentT" not in str(model["y"].owner.op._print_name)
+        if not isinstance(model["y"].owner.op, pm.StudentT)
         else {}
     )
 

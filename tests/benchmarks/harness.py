@@ -9,7 +9,7 @@ def seconds(call, budget=1.0, most=200):
     """The median time of a call, after one that is not counted, and that call's result."""
     result = call()
     times = []
-    while len(times) < 3 or (sum(times) < budget and len(times) < most):
+    while (len(times) < 3 and sum(times) < 2) or (sum(times) < budget and len(times) < most):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

@@ -334,3 +334,11 @@ def test_dist_works_inside_another_model(build):
     np.testing.assert_allclose(slope, np.array(rises) / 2e-5, atol=1e-5)
     draws = pm.draw(predictive.dist(), 1000, random_seed=0, mode="FAST_COMPILE")
     assert (abs(draws.mean(0) - predictive.mean()) < 4 * predictive.std() / np.sqrt(1000)).all()
+
+
+def test_a_latent_without_dims_follows_the_labels_of_its_data():
+    with pm.Model(coords={"feature": FEATURES}) as model:
+        mu = pm.Data("X", X, dims=("row", "feature")) @ pm.Normal("b", shape=3)
+        pm.Normal("y", mu, 1, observed=Y)
+    moved = pp.truth({"b": B[0]}, model).at({"X": NEW[:, ::-1]}, coords={"feature": FEATURES[::-1]})
+    np.testing.assert_allclose(moved.mean(), NEW @ B[0])
