@@ -13,6 +13,7 @@ import pytest
 import pymc_predictive as pp
 from pymc_predictive.predictive.storage import limits, netcdf
 from pymc_predictive.predictive.storage.document import uniform
+from tests.likelihoods import catalogue
 from tests.storage import cases
 from tests.storage.cases import NEW, NEW_GROUPS
 from tests.storage.format_1 import FOLDER
@@ -148,6 +149,18 @@ def test_programs_off_the_list_or_past_the_limits(name, path):
         header["map"]["law"]["conditions"].append([len(nodes) - 1, "a condition"])
 
     refused(rewritten(path, change), cause)
+
+
+@pytest.mark.parametrize("data", [True, False])
+def test_an_event_length_tied_to_an_equal_count_of_rows(data, path):
+    model = catalogue.build("MvNormal by chol")[0]
+    pp.truth({"a": 0.1, "b": 0.2, "s": 1.0}, model).to_netcdf(path, data=data)
+
+    def change(header):
+        rulers = header["map"]["law"]["rulers"]
+        rulers[1] = rulers[0]
+
+    refused(rewritten(path, change, path.read_bytes()), "malformed")
 
 
 def places(value):

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import pymc_predictive as pp
+from tests.likelihoods import catalogue
 from tests.storage import cases
 from tests.storage.cases import NEW, NEW_GROUPS, X, Y, assert_alike, python_sine, regression
 
@@ -18,6 +19,16 @@ def test_a_custom_op_is_named_with_the_ways_out(path):
     with pytest.raises(pp.PredictiveError, match='python_sine.*mode="rows".*mode="model"'):
         mixture(regression(slope=python_sine)).to_netcdf(path)
     assert not list(path.parent.iterdir())
+
+
+@pytest.mark.parametrize("name", ["CAR", "ICAR"])
+def test_rows_are_not_advised_where_they_would_be_refused(name, path, reload):
+    model, y = catalogue.build(name)
+    original = pp.truth({"a": 0.1, "b": 0.2, "s": 1.0}, model)
+    for mode in ("portable", "rows"):
+        with pytest.raises(pp.PredictiveError, match='stored. Save it with mode="model"'):
+            original.to_netcdf(path, mode=mode)
+    cases.assert_same(reload(original, model, mode="model").logp(y), original.logp(y))
 
 
 def of_data_alone(b, x):

@@ -91,7 +91,7 @@ def test_a_best_plugin_still_refuses_unseen_groups(reload):
     "name",
     [
         "Binomial", "Categorical", "Censored", "Dirichlet", "MvNormal by chol", "MvStudentT",
-        "NormalMixture", "OrderedLogistic", "Weibull", "ZeroInflatedPoisson",
+        "NormalMixture", "OrderedLogistic", "Rice", "Weibull", "ZeroInflatedPoisson",
     ],
 )  # fmt: skip
 def test_likelihoods(name, reload):

@@ -41,8 +41,7 @@ def probes(pmap: ParameterMap, draws: Draws) -> np.ndarray | None:
         return None
     ensemble = _ensemble(pmap, draws)
     rows = _rows(ensemble)
-    # Some of PyMC's samplers, such as ICAR's, only raise.
-    with suppress(ValueError, NotImplementedError):
+    with suppress(PredictiveError):
         return sample(ensemble, np.arange(len(ensemble.draws)), np.random.default_rng(0), rows)
     # With no sampler, these lie in the support of real vectors, of counts and of shares.
     shape = (len(rows), *ensemble.event_shape, 1)

@@ -25,6 +25,7 @@ from pymc_predictive.program.node import (
 )
 
 _MODEL = 'with mode="model" and load it with from_netcdf(path, model=...)'
+_WITH_MODEL = f"Save it {_MODEL}."
 _EITHER = f'Save it with mode="rows", bound to its present rows, or {_MODEL}.'
 
 
@@ -38,29 +39,38 @@ def _refuse(nodes: Iterable[Node], where: str, advice: str) -> None:
         raise PredictiveError(f"{where} uses {', '.join(names)}, which cannot be stored. {advice}")
 
 
-def _storable_law(law: Law, name: str, integrates: bool, advice: str) -> Law:
+def _lean(law: Law, integrates: bool) -> Law:
     """The law without the unstorable formulas that its density can stand in for."""
     scalar = len(law.rulers) == law.batch_ndim + law.joint_ndim
     # Inverting a distribution function cannot share an unseen group's effect between rows.
     needed = ("logp", "draw") if integrates else ("logp",)
     lost = {key for key, x in law.formulas.items() if key not in needed and _unstorable([x])}
     formulas = {key: x for key, x in law.formulas.items() if not scalar or key not in lost}
-    law = replace(law, formulas=formulas)
-    _refuse(law.nodes, f"The likelihood of {name!r}", advice)
-    return law
+    return replace(law, formulas=formulas)
+
+
+def _has_values(node: Node) -> bool:
+    """Whether the draws and the rows determine a node, so that its values can stand in for it."""
+    return not node.varies & (VALUE | RANDOM)
+
+
+def _ways_out(state: State) -> str:
+    bindable = all(map(_has_values, _unstorable(_lean(state.pmap.law, False).nodes)))
+    return _EITHER if bindable or state.target is not None else _WITH_MODEL
 
 
 def portable(state: State) -> State:
     """The state in allow-listed operations alone, able to do all that it did."""
-    pmap = state.pmap
+    pmap, advice = state.pmap, _ways_out(state)
     if pmap.front_end is not None:
         raise PredictiveError(
-            f"{pmap.var_name!r} reads new data through a formula, which cannot be stored. {_EITHER}"
+            f"{pmap.var_name!r} reads new data through a formula, which cannot be stored. {advice}"
         )
     priors = {name: x for name, x in pmap.populations.items() if isinstance(x, Node)}
     for name, prior in priors.items():
-        _refuse([prior], f"The prior of {name!r}, which unseen groups need,", _EITHER)
-    law = _storable_law(pmap.law, pmap.var_name, bool(priors), _EITHER)
+        _refuse([prior], f"The prior of {name!r}, which unseen groups need,", advice)
+    law = _lean(pmap.law, bool(priors))
+    _refuse(law.nodes, f"The likelihood of {pmap.var_name!r}", advice)
     return replace(state, pmap=replace(pmap, law=law))
 
 
@@ -81,7 +91,7 @@ def bound_to_rows(state: State) -> State:
     everywhere = replace(source.evaluator, draws=Draws.independent(values, len(state.draws)))
 
     def can_evaluate(x: Node) -> bool:
-        return not is_storable(x) and not x.varies & (VALUE | RANDOM)
+        return not is_storable(x) and _has_values(x)
 
     inputs = {}
     for k, node in enumerate(filter(can_evaluate, toposort(source.law.nodes, stop=can_evaluate))):
@@ -92,7 +102,8 @@ def bound_to_rows(state: State) -> State:
             data[name] = np.asarray(everywhere.whole([node])[0], float)
         inputs[node] = variable("latent" if node.varies & DRAW else "data", name, node.broadcast)
     law = source.law.replaced(lambda nodes: substitute(nodes, inputs))
-    law = _storable_law(law, pmap.var_name, source.integrates, f"Save it {_MODEL}.")
+    law = _lean(law, source.integrates)
+    _refuse(law.nodes, f"The likelihood of {pmap.var_name!r}", _WITH_MODEL)
 
     needed = variables(law.nodes, "latent")
     at_point = state.draws.values if state.kind in ("plugin", "truth") else {}

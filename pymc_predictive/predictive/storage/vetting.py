@@ -1,5 +1,6 @@
 """Check that a decoded state fits together, and try it, so that faults show before first use."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,11 +10,12 @@ import pandas as pd
 from pymc_predictive.errors import PredictiveError
 from pymc_predictive.predictive import extended
 from pymc_predictive.predictive.groups import Relabelling
-from pymc_predictive.predictive.placement import awaited, group_dims
+from pymc_predictive.predictive.placement import Placement, awaited, group_dims
 from pymc_predictive.predictive.state import State
 from pymc_predictive.predictive.storage import limits
 from pymc_predictive.predictive.storage.document import require
 from pymc_predictive.predictive.storage.shapes import Shapes
+from pymc_predictive.predictive.storage.withholding import covariates
 from pymc_predictive.program.ensemble import Ensemble
 from pymc_predictive.program.evaluator import Evaluator
 from pymc_predictive.program.law import Law, outcome
@@ -31,27 +33,46 @@ def vet(state: State) -> None:
     _check_law(pmap.law)
     check_names(state)
     missing = awaited(pmap, pmap.law, at)
-    data = {**pmap.data, **at.data}
-    for name in pmap.withheld.keys() - at.data.keys() if missing else ():
-        data[name] = np.broadcast_to(0.0, _few_rows(pmap, name))
-    evaluator = Evaluator(state.draws, data, pmap.lengths, pmap.law.cache)
-    Shapes(pmap.law, evaluator).check([*pmap.law.nodes, pmap.law.anchored])
+    absent = pmap.withheld.keys() - at.data.keys() if missing else set()
+    _check_sizes(state, _made_up_rows(state, absent))
     _try_populations(pmap, pmap.evaluator(state.draws))
     if not missing:
         _try(state, state.source)
-        return
-    given = {name: data[name] for name in pmap.withheld}
+    if not pmap.bound:
+        _try_other_rows(state)
+
+
+def _made_up_rows(state: State, names: Iterable[str]) -> dict[str, np.ndarray]:
+    """Zeros for these containers, at a few rows, whose count is not the present one."""
+    pmap, found = state.pmap, {}
+    for name in names:
+        shape = list(state.placement.data.get(name, pmap.data[name]).shape)
+        axis = pmap.row_axes.get(name)
+        if axis is not None and not pmap.containers[name].broadcast[axis]:
+            shape[axis] = _ROWS + (shape[axis] == _ROWS)
+        found[name] = np.broadcast_to(0.0, shape)
+    return found
+
+
+def _check_sizes(state: State, given: dict[str, np.ndarray]) -> None:
+    pmap, law = state.pmap, state.pmap.law
+    data = {**pmap.data, **state.placement.data, **given}
+    evaluator = Evaluator(state.draws, data, pmap.lengths, law.cache)
+    Shapes(law, evaluator).check([*law.nodes, law.anchored])
+
+
+def _try_other_rows(state: State) -> None:
+    """Lengths that agree only by chance at the stored rows disagree at these."""
+    pmap, at = state.pmap, state.placement
+    given = _made_up_rows(state, {*covariates(pmap), *pmap.withheld})
+    groups = {dim: at.coords[dim] for dim in at.coords.keys() & group_dims(pmap)}
     try:
-        source = replace(state, placement=replace(at, data={**at.data, **given})).source
+        _check_sizes(state, given)
+        source = replace(state, placement=Placement({**at.data, **given}, groups)).source
     except PredictiveError:
         # The model may refuse these made-up rows, as it may refuse any others.
         return
     _run_formulas(_thinned(source))
-
-
-def _few_rows(pmap: ParameterMap, name: str) -> list[int]:
-    shape = pmap.data[name].shape
-    return [min(n, _ROWS) if a == pmap.row_axes.get(name) else n for a, n in enumerate(shape)]
 
 
 def _check_law(law: Law) -> None:
