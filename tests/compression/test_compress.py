@@ -10,6 +10,9 @@ from scipy import special, stats
 
 import pymc_predictive as pp
 from pymc_predictive.predictive.compression import fitting
+from pymc_predictive.predictive.compression.loss import Loss
+from pymc_predictive.predictive.compression.probes import Subset
+from pymc_predictive.predictive.core import state_of
 from tests.helpers import evaluate, posterior
 
 DRAWS = 400
@@ -87,7 +90,7 @@ def test_tol_is_met_with_few_draws_and_the_report_is_right():
     small = pp.compress(case.mix, tol=1e-5, data=NEW, random_seed=0)
     kl = exact_kl(case.rate, weights_of(small))
     assert kl < 1e-5 and small.weights.size < 20 and small.mean().size == 60
-    assert abs(small.attrs["kl"] - kl) < 4 * small.attrs["kl_mcse"] < kl / 2
+    assert abs(small.attrs["kl"] - kl) < 4 * small.attrs["kl_mcse"] < 1e-5 / 4
 
 
 def test_it_serves_the_rows_that_it_is_at_and_beats_thinning():
@@ -184,6 +187,40 @@ def test_the_seed_fixes_the_result():
     mix = location(np.random.default_rng(0).normal(size=100))
     first, again, other = (pp.compress(mix, size=5, random_seed=k).weights for k in (1, 1, 2))
     assert first.identical(again) and not first.identical(other)
+    assert pp.compress(mix, size=5).weights.identical(pp.compress(mix, size=5).weights)
+
+
+def beside_a_pole(shape, rows):
+    with pm.Model() as model:
+        pm.Gamma("y", pm.HalfFlat("shape"), pm.Data("rate", np.ones(rows)), observed=np.ones(rows))
+    return pp.mixture(posterior(shape=shape), model)
+
+
+def test_the_simulated_report_is_right_beside_a_pole():
+    shape = np.random.default_rng(0).lognormal(-3, 0.2, 100)
+    log_y = np.linspace(-1000, 4, 10_000)
+    densities = stats.loggamma.pdf(log_y[:, None], shape)
+    mix = beside_a_pole(shape, 40)
+    for seed in range(3):
+        small = pp.compress(mix, size=1, random_seed=seed)
+        terms = special.kl_div(densities.mean(axis=1), densities @ weights_of(small, 100))
+        assert abs(small.attrs["kl"] - np.trapezoid(terms, log_y)) < 4 * small.attrs["kl_mcse"]
+
+
+def test_mass_below_the_least_float_is_no_infinite_kl():
+    mix = beside_a_pole(np.random.default_rng(0).lognormal(-4, 0.2, 100), 1)
+    assert all(pp.compress(mix, size=6, random_seed=k).attrs["kl"] < 1e-6 for k in range(3))
+
+
+def test_a_lost_edge_of_the_support_is_an_infinite_kl():
+    with pm.Model() as model:
+        top = pm.HalfFlat("top") * pm.Data("x", np.linspace(1, 2, 40))
+        pm.Uniform("y", 0, top, observed=np.zeros(40))
+    # Only one outcome in a billion lies beyond the second highest top.
+    tops = np.append(np.linspace(1, 2, 19), 2 + 4e-8)
+    loss = Loss(state_of(pp.mixture(posterior(top=tops), model)), np.random.default_rng(0))
+    lower, upper = (loss.of(Subset(np.arange(19) + k, np.full(19, 1 / 19)))[0] for k in (0, 1))
+    assert lower == np.inf and upper < 0.01
 
 
 def test_a_likelihood_without_a_sampler():

@@ -18,6 +18,8 @@ _STAGES = ((128, 2048), (1536, 8192))
 _GROWTH = 1.1
 _FINAL_ROUNDS = 16
 """Rounds of overshooting and pruning, which gain most on small subsets."""
+_LATE_ROUNDS = 4
+"""Large subsets grow in long steps, each of which leaves more to undo."""
 _MADE_UP_WEIGHT = 0.25
 _TAIL_WEIGHT = 10.0
 """Every tail must be within its allowance, while the KL need only be so on average."""
@@ -34,7 +36,9 @@ def subsets(
             return
         selection = _selection(places, pool, probes, tails, min(largest, most), rng)
         while size <= min(largest, most):
-            subset = _best(selection, pool, size, rounds=int(size <= _STAGES[0][0]))
+            subset = _best(
+                selection, pool, size, rounds=1 if size <= _STAGES[0][0] else _LATE_ROUNDS
+            )
             yield subset
             size = ceil(size * _GROWTH)
     while size <= most:

@@ -17,6 +17,8 @@ from pymc_predictive.predictive.compression.probes import (
 from pymc_predictive.predictive.compression.sites import given_effects
 from pymc_predictive.predictive.state import State
 from pymc_predictive.program.draws import INTEGRATION_NODES
+from pymc_predictive.program.ensemble import Ensemble
+from pymc_predictive.program.node import DRAW
 from pymc_predictive.program.scalar_view import ScalarView
 
 _WORK = 2**25
@@ -33,11 +35,15 @@ class Loss:
     def of(self, subset: Subset) -> tuple[float, float]:
         """The KL averaged over rows, and its error."""
         source, simulated = self._state.source, divergence(self._probes, subset)
+        if self._state.target is None and _narrows(source.marginal, subset):
+            return np.inf, 0.0
         simple = not (source.law.event_ndim or source.integrates)
         if simple and source.size <= _INTEGRATED_ROWS and np.isfinite(simulated[0]):
             # A law that defeats quadrature still has its simulated figure, with the error of that.
+            # Mass below the least float can make a finite integral look divergent.
             with suppress(PredictiveError):
-                return self._integrated(subset)
+                if np.isfinite((integrated := self._integrated(subset))[0]):
+                    return integrated
         return simulated
 
     def _integrated(self, subset: Subset) -> tuple[float, float]:
@@ -55,6 +61,21 @@ class Loss:
 
         kl, error = expectation(ScalarView(whole), rows, gap, rtol=1e-4, atol=1e-16)
         return float(kl.mean()), float(error.mean())
+
+
+def _narrows(source: Ensemble, subset: Subset) -> bool:
+    """Whether the subset gives up an edge of the support, which probes would seldom meet."""
+    law = source.law
+    # Bounds are found around the atoms, which must stay put. Probes do meet a lost atom.
+    if law.event_ndim or source.integrates or any(x.varies & DRAW for x in law.atoms):
+        return False
+    edges = [*law.breaks, *map(law.formula, ("lower", "upper"))]
+    if not any(x is not None and x.varies & DRAW for x in edges):
+        return False
+    rows = np.arange(0, source.size, source.size // _FEWEST_PROBES + 1)
+    few = source.with_draws(source.draws.subset(*subset))
+    kept, whole = (ScalarView(x).bounds(rows) for x in (few, source))
+    return not np.allclose(kept, whole, rtol=1e-12, atol=0)
 
 
 def _probes(state: State, rng: np.random.Generator) -> list[Probes]:

@@ -199,8 +199,10 @@ def _favour_rare(
 
     A good subset errs mostly at rare outcomes, which plain sampling would measure badly.
     """
-    surprise = np.nan_to_num(logp.max(axis=-1, keepdims=True) - logp).clip(max=20)
-    score = (0.5 + surprise) ** 2
+    # Beside a pole the densest outcomes are rare too, and log densities spread much wider.
+    surprise = np.nan_to_num(np.abs(logp - np.median(logp, axis=-1, keepdims=True)))
+    surprise /= (2 * np.median(surprise, axis=-1, keepdims=True)).clip(1, 1e6)
+    score = (0.5 + surprise.clip(max=20)) ** 2
     winner = np.argmin(rng.exponential(size=score.shape) / score, axis=-1, keepdims=True)
     value, own = (np.take_along_axis(x, winner, axis=-1)[..., 0] for x in (value, score))
     return value, score.mean(axis=-1) / own

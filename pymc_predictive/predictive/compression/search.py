@@ -36,7 +36,7 @@ def compress(
     tol: float | None = None,
     data: Any = None,
     coords: Mapping[str, Any] | None = None,
-    random_seed: Seed = None,
+    random_seed: Seed = 0,
 ) -> Predictive:
     """The same kind of predictive on a few weighted draws.
 
@@ -59,7 +59,7 @@ def compress(
         The rows where you will predict, as for `Predictive.at`. They are probed too, and the KL
         is reported for them. The result is not moved there.
     random_seed : optional
-        Fixes the probes, and so the result.
+        Fixes the probes, and so the result. By default every call gives the same one.
 
     Returns
     -------
