@@ -84,6 +84,12 @@ class _Expanded(Predictive):
         plugin, laplace = self._parts
         return _Expanded(state_of(Predictive(plugin).at(data, **options)), laplace)
 
+    def to_arviz(self, observed: Any = None, **options: Any) -> Any:
+        placement = self._parts[0].placement
+        if options.get("predictions") is None:
+            options["predictions"] = bool(placement.data or placement.coords)
+        return super().to_arviz(observed, **options)
+
 
 def _member(plugin: State, laplace: "Laplace") -> State:
     from pymc_predictive.information.embedding import Embedding

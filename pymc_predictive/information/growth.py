@@ -1,6 +1,7 @@
 """How the extended plugin approaches the mixture as its family grows."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ def ladder(
     4
     """
     family = Polynomial(degree, bounds)
-    if tol is not None and not tol > 0:
+    if tol is not None and not (isinstance(tol, Real) and float(tol) > 0):
         raise PredictiveError(f"tol must be a positive number of nats, not {tol!r}.")
     state = state_of(mixture(idata, model, var_name=var_name, weights=weights))
     source, pmap, name = state.source, state.pmap, state.pmap.var_name

@@ -21,10 +21,11 @@ _SINGULAR = 1e-10
 # Within this many nats of the top, the objective's rounding would mislead a line search.
 _CLOSE = 1e-6
 _STEP_LENGTHS = 2.0 ** np.r_[3:-5:-1, -6:-40:-3]
-# What the expansion needs in order to be close, in standard errors where not said otherwise.
-_CLEARANCE = 3.0
-_LARGEST_SHIFT = 1.5
-_STRONGEST_PRIOR = 0.25  # Its curvature, as a share of the likelihood's.
+_HALVINGS = 20
+# Beyond these limits, the expansion has little or nothing over the MLE plugin.
+_REACH, _LEAST_FALL = 3.0, 1.5  # Standard errors, and nats; a normal likelihood falls by 4.5.
+_LARGEST_SHIFT = 2.0  # In standard errors.
+_STRONGEST_PRIOR = 0.6  # Its curvature, as a share of the likelihood's.
 _RIVAL_NATS = 7.0
 
 
@@ -127,7 +128,7 @@ def expand(graph: ModelGraph, start: Mapping[str, Any]) -> Laplace:
     chart = Chart.own(graph, mle, "The MLE of ")
     likelihood, prior = chart.derivatives([node], graph.evaluator), chart.log_prior(graph)
     root = _inverse_root(chart, likelihood)
-    _require_clearance(graph, chart, root, likelihood, prior)
+    _require_fall(graph, chart, root, likelihood, prior)
     for other, point in others:
         gap = np.linalg.solve(root, Chart.of(graph, point, chart.backward).point - chart.point)
         if other > height - _RIVAL_NATS and np.linalg.norm(gap) > 1:
@@ -141,7 +142,7 @@ def expand(graph: ModelGraph, start: Mapping[str, Any]) -> Laplace:
     if not found.largest_shift <= _LARGEST_SHIFT:
         raise _refusal(
             f"the posterior mean is {found.largest_shift:.2g} standard errors from the MLE. The "
-            "prior disagrees with the data, the data is too little, or the MLE is infinite"
+            "prior disagrees with the data, or the data is too little"
         )
     if not np.linalg.norm(prior.hessian(chart.point, root), 2) <= _STRONGEST_PRIOR:
         raise _refusal("the prior is not much weaker than the data")
@@ -169,21 +170,38 @@ def _inverse_root(chart: Chart, likelihood: Derivatives) -> np.ndarray:
     return root
 
 
-def _require_clearance(
-    graph: ModelGraph, chart: Chart, root: np.ndarray, *densities: Derivatives
+def _require_fall(
+    graph: ModelGraph, chart: Chart, root: np.ndarray, likelihood: Derivatives, prior: Derivatives
 ) -> None:
-    """The expansion is blind to a boundary, so none may cut off a visible part of the posterior."""
-    steps = _CLEARANCE * root @ root.T / np.linalg.norm(root, axis=1)
-    tried = chart.point[:, None] + np.hstack([steps, -steps])
+    """The expansion is blind to a plateau, and to a boundary where the likelihood is still high.
+
+    A boundary at which it vanishes, as at a Poisson rate of zero, does no harm however near.
+    """
+    steps = _REACH * root @ root.T / np.linalg.norm(root, axis=1)
+    steps = np.hstack([steps, -steps])
     # An ordering shows only in its transform, and an angle has no boundary.
     forward = transforms(graph, chart.names)[0]
     free = chart.derivatives([np.sum(x) for x in forward.values()], graph.evaluator)
     angles = [calculus.is_angle(graph, name) for name in chart.names]
     on_circle = np.repeat(angles, [prod(shape) for shape in chart.shapes.values()])
-    tried[on_circle] = _wrapped(tried[on_circle])
-    total = sum(x for density in (free, *densities) for x in density(tried))
-    if (outside := ~np.isfinite(total).reshape(2, -1).all(axis=0)).any():
-        raise _refusal(
-            f"the MLE of {chart.involved(outside * 1.0)} is on a boundary, or within "
-            f"{_CLEARANCE:g} standard errors of one"
-        )
+    top = likelihood(chart.point)[0]
+
+    def fall(shares: np.ndarray) -> np.ndarray:
+        """How much lower the likelihood is at a share of each step; NaN beyond a boundary."""
+        tried = chart.point[:, None] + steps * shares
+        tried[on_circle] = _wrapped(tried[on_circle])
+        (height,) = likelihood(tried)
+        return np.where(np.isfinite(sum(free(tried) + prior(tried), height)), top - height, np.nan)
+
+    cut = np.isnan(fall(np.ones(1)))
+    inside = 1.0 - cut
+    for k in range(1, _HALVINGS if cut.any() else 0):
+        further = inside + cut * 0.5**k
+        inside = np.where(np.isnan(fall(further)), inside, further)
+    shallow = ~(fall(inside) >= _LEAST_FALL)
+    for where, cause in (
+        (shallow & cut, "is on a boundary, or so near one that the likelihood is still high there"),
+        (shallow, "is infinite, or the data is too little for the likelihood to fall away from it"),
+    ):
+        if where.any():
+            raise _refusal(f"the MLE of {chart.involved(where.reshape(2, -1).sum(axis=0))} {cause}")

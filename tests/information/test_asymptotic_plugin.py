@@ -84,6 +84,21 @@ def test_an_angle_has_no_boundary():
     assert_allclose(found.mean(), y[0] / length * (1 - 1 / (800 * length)))
 
 
+@pytest.mark.parametrize(("n", "total"), [(10, 2), (10, 8), (30, 5), (10, 300)])
+def test_a_few_counts_are_enough(n, total):
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=[total] + [0] * (n - 1))
+    exact = (2 + total) / (1 + n)
+    assert abs(asymptotic_plugin(model).mean() - exact) < 1.01 * abs(total / n - exact) / n
+
+
+def test_a_nearly_flat_likelihood_on_the_circle_is_refused():
+    # The expansion would put the mean on the far side of the centre.
+    model = circle(np.tile([0.04, 0.0], (5, 1)), 1.0, lambda: pm.VonMises("w", 0, 1e-9))
+    with pytest.raises(PredictiveError, match="too little"):
+        asymptotic_plugin(model, event_dims="axis", family=families.Normal(sigma=1))
+
+
 def test_groups_move_by_label_and_unseen_ones_are_refused():
     with pm.Model(coords={"group": ["a", "b"]}) as model:
         effect = pm.Normal("effect", 0, 5, dims="group")
@@ -92,6 +107,8 @@ def test_groups_move_by_label_and_unseen_ones_are_refused():
     found = asymptotic_plugin(model)
     moved = found.at({"g": [0, 1]}, coords={"group": ["b", "a"]})
     assert_allclose(moved.mean(), found.mean()[[1, 0]])
+    assert "predictions" in moved.to_arviz()
+    assert "posterior_predictive" in found.to_arviz()
     with pytest.raises(PredictiveError, match="new group"):
         found.at({"g": [0]}, coords={"group": ["c"]})
 
@@ -112,13 +129,14 @@ def _normal(mu, centre=0.0):
     ("likelihood", "message"),
     [
         (lambda: _normal(pm.HalfNormal("a"), -1), "boundary"),
-        (lambda: _normal(pm.HalfNormal("a"), 0.1), "within 3 standard errors"),
+        (lambda: _normal(pm.HalfNormal("a"), 0.1), "still high there"),
+        (lambda: pm.Normal("y", pm.Flat("a"), pm.HalfFlat("b"), observed=X[:3]), "too little"),
         (lambda: pm.Poisson("y", pm.HalfNormal("a"), observed=[0, 0, 0]), "boundary"),
         (lambda: _normal(pm.Flat("a") + pm.Flat("b")), r"singular along \['a', 'b'\]"),
         (lambda: _normal(pm.Flat("a") * pm.Flat("b"), 2), "singular"),
         (lambda: _normal(pm.Flat("a") ** 2, 2), "several maxima"),
         (lambda: _normal(pm.Normal("a"), 50), "disagrees with the data"),
-        (lambda: _normal(pm.Normal("a", 0, 0.1)), "not much weaker"),
+        (lambda: _normal(pm.Normal("a", 0, 0.07)), "not much weaker"),
         (lambda: _normal(pm.Normal("a", pm.Normal("top"))), "prior depends on"),
         (lambda: _normal(pm.Poisson("a", 1)), "discrete"),
         (lambda: pm.Bernoulli("y", logit_p=pm.Flat("b") * X, observed=X > 0), "infinite"),
