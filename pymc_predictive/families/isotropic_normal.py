@@ -8,15 +8,9 @@ from numpy.typing import ArrayLike
 from pymc_predictive.errors import PredictiveError
 from pymc_predictive.families.base import Params
 from pymc_predictive.families.covariance import Covariance, dot
-from pymc_predictive.families.domains import (
-    POSITIVE,
-    VECTOR,
-    is_finite_vector,
-)
+from pymc_predictive.families.domains import POSITIVE, VECTOR, is_finite_vector
 from pymc_predictive.families.exponential_family import ExponentialFamily
-from pymc_predictive.numerics.special import (
-    LOG_SQRT_2PI,
-)
+from pymc_predictive.numerics.special import LOG_SQRT_2PI
 from pymc_predictive.numerics.tracing import Array, anchor
 
 

@@ -8,17 +8,10 @@ from scipy import special
 
 from pymc_predictive.families.averaging import average, pool
 from pymc_predictive.families.base import Params
-from pymc_predictive.families.domains import (
-    POSITIVE,
-    REAL,
-)
+from pymc_predictive.families.domains import POSITIVE, REAL
 from pymc_predictive.families.exponential_family import ExponentialFamily
-from pymc_predictive.families.gaps import (
-    scale_gap,
-)
-from pymc_predictive.numerics.special import (
-    LOG_SQRT_2PI,
-)
+from pymc_predictive.families.gaps import scale_gap
+from pymc_predictive.numerics.special import LOG_SQRT_2PI
 from pymc_predictive.numerics.tracing import Array
 
 

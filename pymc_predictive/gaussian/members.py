@@ -15,7 +15,7 @@ from pymc_predictive.predictive.state import Kind, State
 from pymc_predictive.program import build
 from pymc_predictive.program.draws import Draws
 from pymc_predictive.program.law import Law
-from pymc_predictive.program.node import Node, variable, variables
+from pymc_predictive.program.node import Node, variable
 from pymc_predictive.program.parameter_map import ParameterMap
 
 
@@ -33,8 +33,7 @@ class Gaussian(NamedTuple):
 
     def _product(self, kind: Kind, labels: Labels) -> State:
         law = _product_law(self.mean.ndim, one_scale=not np.ndim(self.sigma))
-        sigma = np.array(self.sigma, float, copy=None, ndmin=self.mean.ndim)
-        return _state(kind, law, {"mu": self.mean, "sigma": sigma}, labels)
+        return _state(kind, law, {"mu": self.mean, "sigma": np.asarray(self.sigma, float)}, labels)
 
     def _full(self, kind: Kind, labels: Labels) -> State:
         assert self.factor is not None
@@ -75,7 +74,8 @@ class Gaussian(NamedTuple):
 def _product_law(ndim: int, one_scale: bool) -> Law:
     """Unlike an IsotropicNormal it has quantiles. It is shared so that its plans are made once."""
     mu = variable("latent", "mu", [False] * ndim)
-    params = {"mu": mu, "sigma": variable("latent", "sigma", [one_scale] * ndim)}
+    sigma = variable("latent", "sigma", [] if one_scale else mu.broadcast)
+    params = {"mu": mu, "sigma": build.pad(sigma, ndim)}
     return Law("Normal", Normal(), params, tuple(map(build.zeros, build.shape(mu))), 0, ndim)
 
 
@@ -96,10 +96,7 @@ def from_formulas(
 
 def _state(kind: Kind, law: Law, values: Mapping[str, np.ndarray], labels: Labels) -> State:
     name, dims, coords = labels
-    own = {
-        key: tuple(None if one else dim for dim, one in zip(dims, x.broadcast, strict=True))
-        for key, x in variables(law.nodes, "latent").items()
-    }
+    own = {key: dims if x.ndim else () for key, x in values.items()}
     draws = Draws.independent({key: x[..., None] for key, x in values.items()}, 1)
     return State(kind, ParameterMap(name, law, dims, dims, coords, variable_dims=own), draws)
 
