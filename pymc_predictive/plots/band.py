@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import xarray as xr
 
 from pymc_predictive.errors import PredictiveError
 from pymc_predictive.plots.canvas import TRUTH, Predictives, axes, by_name, literal
@@ -27,9 +28,10 @@ def plot_band(
     Parameters
     ----------
     predictives : Predictive or dict of Predictive
-        With one batch dim, usually a grid given to `Predictive.at`. The keys label the legend.
+        With one dim, usually a grid given to `Predictive.at`. The keys label the legend.
     x : str or array_like
-        The name of a ``pm.Data`` vector, or a position for each row, in any order.
+        The name of a ``pm.Data`` vector or of the labelled dim, or a position for each row, in any
+        order. A DataArray is matched by label.
     truth : Predictive, optional
         At the same rows; drawn with dashed grey lines.
     ci_prob : float or sequence of float, optional
@@ -73,16 +75,20 @@ def plot_band(
 
 def _positions(state: State, x: Any) -> np.ndarray:
     pmap = state.pmap
-    if state.event_dims or len(state.batch_dims) != 1:
-        raise PredictiveError(
-            f"A band needs a scalar outcome along one batch dim, but {pmap.var_name!r} has the "
-            f"batch dims {state.batch_dims} and event dims {state.event_dims}."
-        )
+    if len(pmap.dims) != 1:
+        raise PredictiveError(f"A band needs one dim, but {pmap.var_name!r} has {pmap.dims}.")
+    (dim,), (rows,) = pmap.dims, state.source.lengths
+    if isinstance(x, xr.DataArray) and dim in x.indexes and dim in state.labels:
+        ours, theirs = state.labels[dim], x.indexes[dim]
+        if not ours.equals(theirs):
+            if not (theirs.is_unique and ours.isin(theirs).all()):
+                raise PredictiveError(f"x must have each of the labels of {dim!r} once.")
+            x = x.isel({dim: theirs.get_indexer(ours)})
     data = {**pmap.data, **state.placement.data}
-    place = np.asarray(data.get(x) if isinstance(x, str) else x)
-    if place.shape != state.source.shape:
+    place = np.asarray({**state.labels, **data}.get(x) if isinstance(x, str) else x)
+    if place.shape != (rows,):
         raise PredictiveError(
-            f"x must give one position for each of the {state.source.size} rows of "
+            f"x must give one position for each of the {rows} rows of "
             f"{pmap.var_name!r}, or name a vector among the containers {list(data)}."
         )
     return place

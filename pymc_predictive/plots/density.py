@@ -10,6 +10,7 @@ from pymc_predictive.evaluation.foreign import as_state
 from pymc_predictive.numerics.quantiles import quantile
 from pymc_predictive.plots.canvas import TRUTH, Predictives, axes, by_name, literal
 from pymc_predictive.predictive import queries
+from pymc_predictive.predictive.containers import as_floats
 from pymc_predictive.predictive.core import Predictive, state_of
 from pymc_predictive.predictive.state import State
 from pymc_predictive.predictive.values import labelled
@@ -63,7 +64,8 @@ def plot_density(
     truth : Predictive, SciPy distribution or PyMC ``.dist()``, optional
         Drawn in grey behind them.
     row : int or dict, optional
-        Which row, if there are several: a flat position, or a label for each batch dim.
+        Which row, if there are several: a flat position, or a label for each batch dim. Of rows
+        that are predicted jointly, other than a pair, it chooses the one whose marginal is drawn.
     bounds : array_like, optional
         ``(low, high)``, or one such pair for each coordinate. By default they hold nearly all mass.
     ax : Axes, optional
@@ -84,26 +86,31 @@ def plot_density(
         known = state_of(truth) if isinstance(truth, Predictive) else as_state(truth, first)
         states = {None: known, **states}
     with queries.naming(first.pmap.var_name):
-        kinds = {(x.source.event_shape, x.ensemble.law.discrete) for x in states.values()}
+        kinds = {(x.event_shape, x.law.discrete) for x in map(_drawable, states.values())}
         if len(kinds) > 1 or not kinds <= {((), False), ((), True), ((2,), False)}:
             raise PredictiveError(
                 "Densities can be overlaid if all are of a count, all of a real number or all of "
                 f"a real pair, but their (event shape, discrete) are {sorted(kinds)}."
             )
-        shown = [_Row(name, x.ensemble, _flat_row(x, row)) for name, x in states.items()]
+        shown = [_Row(name, _drawable(x), _flat_row(x, row)) for name, x in states.items()]
+        event_shape = shown[0].ensemble.event_shape
         if bounds is not None:
-            bounds = _checked(bounds, first.source.event_shape)
+            bounds = _checked(bounds, event_shape)
         ax = axes(ax)
-        (_contours if first.event_dims else _curves)(ax, shown, bounds, first)
+        (_contours if event_shape else _curves)(ax, shown, bounds, first)
     return ax
 
 
+def _drawable(state: State) -> Ensemble:
+    return state.ensemble if state.source.event_shape == (2,) else state.ensemble.marginal
+
+
 def _flat_row(state: State, row: int | Mapping[str, Any] | None) -> np.ndarray:
-    source = state.source
+    source = _drawable(state)
     if not source.shape or (row is None and source.size == 1):
         return np.zeros(1, int)
     flat = np.arange(source.size).reshape(source.shape)
-    places = labelled(flat, state.batch_dims, state.labels, "", state.pmap.order)
+    places = labelled(flat, state.pmap.dims[: flat.ndim], state.labels, "", state.pmap.order)
     try:
         found = places.sel(row).values if isinstance(row, Mapping) else places.values.ravel()[row]
         return np.reshape(found, 1)
@@ -115,7 +122,7 @@ def _flat_row(state: State, row: int | Mapping[str, Any] | None) -> np.ndarray:
 
 
 def _checked(bounds: Any, event_shape: tuple[int, ...]) -> np.ndarray:
-    array = np.asarray(bounds, float)
+    array = as_floats(bounds, "bounds")
     valid = array.shape in ((2,), (*event_shape, 2)) and np.isfinite(array).all()
     if not valid or (np.diff(array) <= 0).any():
         raise PredictiveError(f"bounds must be finite (low, high) pairs, but is {bounds!r}.")

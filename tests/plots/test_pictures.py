@@ -80,6 +80,17 @@ def test_bands_are_exact_and_sorted(line, ax):
         assert_allclose(stats.norm.cdf(y, np.outer(SLOPES, x)).mean(0), level)
 
 
+def test_a_joint_vector_is_drawn_by_coordinate_and_matched_by_label(ax):
+    x = xr.DataArray([5.0, 1.0, 3.0], {"site": ["a", "b", "c"]})
+    joint = pp.gaussian.flattened(x, sigma_past=3, sigma_future=4, estimator="identity")
+    pp.plot_band(joint, x[::-1], ax=ax)
+    assert_allclose(ax.lines[0].get_xydata(), [[1, 1], [3, 3], [5, 5]])
+    pp.plot_density(joint, row={"site": "c"}, ax=ax)
+    y, density = ax.lines[-1].get_xydata().T
+    assert_allclose(density, stats.norm.pdf(y, 3, 5))
+    assert_allclose(pp.plot_band(joint, "site").lines[0].get_ydata(), x)
+
+
 def test_risk_bars_span_two_errors_and_infinity_is_named(ax):
     found = risks([[1.0, 3.0], [2.0, np.inf]], n=[20, 10], predictive=["a", "b"])
     pp.plot_risk(found, ax=ax)
