@@ -13,8 +13,8 @@ GRADIENT_METHOD = "pullback" if PYTENSOR_3 else "L_op"
 
 
 def has_sound_cdf(op: Any) -> bool:
-    """Whether PyMC's distribution function agrees with its density; in PyMC 5, Wald's does not."""
-    return PYTENSOR_3 or not isinstance(op, pm.Wald)
+    """Whether PyMC's distribution function agrees with its density; two in PyMC 5 do not."""
+    return PYTENSOR_3 or not isinstance(op, (pm.Wald, pm.DiscreteUniform))
 
 
 def index_key(node: Apply, first: int) -> tuple[Any, ...]:

@@ -186,7 +186,7 @@ class LawReader:
         if discrete:
             whole = build.reduce("all", whole, range(len(layout.outer), y.ndim))
             formulas["logp"] = build.where(whole, formulas["logp"], -np.inf)
-        for name in ("logcdf", "logccdf") if not layout.own and has_sound_cdf(self.op) else ():
+        for name in ("logcdf", "logccdf") if not layout.own and _has_sound_cdf(rv) else ():
             with suppress(*_UNDERIVED):
                 tail = getattr(pm, name)(rv, value, warn_rvs=False)
                 if separable(tail) and not lower(tail).varies & RANDOM:
@@ -239,6 +239,10 @@ def _parts(rv: Variable) -> list[Variable]:
     if is_mixture(rv.owner.op):
         return rv.owner.inputs[2:]
     return rv.owner.inputs[:1] if isinstance(rv.owner.op, pm.Censored) else []
+
+
+def _has_sound_cdf(rv: Variable) -> bool:
+    return has_sound_cdf(rv.owner.op) and all(map(_has_sound_cdf, _parts(rv)))
 
 
 def _is_discrete(rv: Variable) -> bool:

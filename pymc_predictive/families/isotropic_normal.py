@@ -15,7 +15,7 @@ from pymc_predictive.numerics.tracing import Array, anchor
 
 
 class IsotropicNormal(ExponentialFamily):
-    """The laws N(mu, sigma^2 I), with sufficient statistic (y, |y|^2).
+    """The laws N(mu, sigma^2 I), with sufficient statistic (y, y'y).
 
     Parameters
     ----------

@@ -155,7 +155,7 @@ def _flatten(
 
 
 def _noise(rows: Ensemble) -> np.ndarray:
-    assert rows.validated
+    rows.validate()
     return rows.evaluator.whole([flat(rows, "sigma")])[0]
 
 

@@ -191,7 +191,7 @@ def _summarise(state: State) -> State:
     checks = [x for x in law.conditions if variables([x], "latent")]
     if any(x.varies & DATA for x in checks):
         raise _NeedsDraws
-    assert state.source.validated
+    state.source.validate()
     spread = "cov" if "cov" in law.params else "sigma"
     coefficients = _coefficients(law.params["mu"], sums=True)
     scales = _coefficients(law.params[spread], sums=spread == "cov")

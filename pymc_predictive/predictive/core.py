@@ -426,7 +426,8 @@ class Predictive:
     def dist(self) -> Any:
         """An unnamed PyMC distribution, to use inside another model.
 
-        Its axes are the batch dims and then the event dims, and its rows are independent. It is
+        Its axes are the batch dims and then the event dims, and its rows are independent. A
+        product of scalars keeps one log density per coordinate, as in PyMC. It is
         PyMC's own distribution or ``Mixture`` where one fits, and otherwise a ``CustomDist`` that
         calls this predictive.
 

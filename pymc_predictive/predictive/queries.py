@@ -7,8 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from pymc_predictive.errors import PredictiveError
+from pymc_predictive.families.normal import Normal
 from pymc_predictive.numerics import quadrature, quantiles, tails
+from pymc_predictive.program import build
 from pymc_predictive.program.ensemble import Ensemble, Rows
+from pymc_predictive.program.law import Law
 from pymc_predictive.program.scalar_view import ScalarView, sample
 
 _NEARLY_ONE = -1e-4
@@ -75,8 +78,8 @@ def scalar_view(ensemble: Ensemble, what: str) -> ScalarView:
     """The ensemble as scalar laws, or a refusal to compute ``what``."""
     if ensemble.law.event_ndim:
         raise PredictiveError(
-            f"A {what} needs a scalar outcome, but this predictive is joint over event dims. Leave "
-            "out event_dims, or estimate it from draw()."
+            f"A {what} needs a scalar outcome, but this one is a vector. Estimate it from draw() "
+            "or, if you gave event_dims, leave them out."
         )
     return ScalarView(ensemble)
 
@@ -98,6 +101,16 @@ def log_tail(ensemble: Ensemble, value: np.ndarray, rows: Rows, upper: bool) -> 
 
 def quantile(ensemble: Ensemble, q: np.ndarray) -> np.ndarray:
     """The quantiles of each coordinate, (rows * joint elements, len(q))."""
+    law = ensemble.law
+    if law.family is not None and law.family.support == "real vector":
+        # Each coordinate of a normal vector is normal.
+        mean, var = (
+            build.pad(build.as_node(law.formula(name)), len(law.rulers)) for name in ("mean", "var")
+        )
+        params = {"mu": mean, "sigma": build.elementwise("sqrt", var)}
+        ensemble.validate()
+        law = Law(law.name, Normal(), params, law.rulers, len(law.rulers))
+        ensemble = replace(ensemble, law=law, exposed=None)
     view, count = scalar_view(ensemble.marginal, "quantile"), ensemble.marginal.size
     result = _by_counting(view, q) if view.discrete else np.full((count, len(q)), np.nan)
     rest = np.flatnonzero(np.isnan(result).any(axis=1))

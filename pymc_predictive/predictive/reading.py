@@ -93,7 +93,7 @@ class Reading:
         state = read(low_rank=True)
         if isinstance(state.pmap.law.family, LowRankNormal):
             try:
-                assert state.source.validated
+                state.source.validate()
             except PredictiveError:
                 # A negative scale or a tiny diagonal can still give a valid dense covariance.
                 state = read(low_rank=False)

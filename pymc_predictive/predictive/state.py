@@ -119,7 +119,7 @@ class State:
         """The state, after any refusal that is quick to find."""
         source = self.source
         if source.size * len(self.draws) <= _EAGER_CHECK:
-            assert source.validated
+            source.validate()
         return self
 
     def at(self, data: Any, coords: Any, seed: int | None) -> "State":

@@ -99,9 +99,12 @@ class Ensemble:
         """The family, if each row's predictive is a single member of one."""
         return self.law.event_family if len(self.draws) == 1 and not self.integrates else None
 
+    def validate(self) -> None:
+        """Refuse unless every draw gives valid parameters at every row. The work is done once."""
+        _ = self._valid
+
     @cached_property
-    def validated(self) -> bool:
-        """Check once that every draw gives valid parameters at every row."""
+    def _valid(self) -> bool:
         for violation, text in self.law.violations.items():
             if violation in self.draws.cache:
                 continue
@@ -131,7 +134,7 @@ class Ensemble:
         self, outputs: Sequence[Node], consume: Consumer, rows: Rows = None, value: Any = None
     ) -> None:
         """``Evaluator.sweep`` over this batch, with integration nodes where rows need them."""
-        assert self.validated
+        self.validate()
         evaluator, shape = self.evaluator, self.shape
         if not any(x.varies & RANDOM for x in outputs):
             return evaluator.sweep(outputs, shape, consume, rows=rows, value=value)
@@ -276,7 +279,8 @@ class Ensemble:
     def parameters(self, rows: Rows = None) -> Params:
         """A single draw's parameters, each of shape (rows, ...)."""
         params = self.law.full_params()
-        if self.size == 1 and self.validated:
+        if self.size == 1:
+            self.validate()
             count, arrays = (
                 1 if rows is None else len(rows),
                 self.evaluator.whole(list(params.values())),
@@ -322,7 +326,8 @@ class Ensemble:
     def sample(self, chosen: np.ndarray, rng: np.random.Generator, rows: Rows = None) -> np.ndarray:
         """An outcome from each chosen draw, (rows, *event, chosen); the law needs a sampler."""
         node = self.law.formula("draw")
-        assert node is not None and self.validated
+        assert node is not None
+        self.validate()
         out = np.empty((self.size if rows is None else len(rows), *self.event_shape, len(chosen)))
 
         def blocks(size: int) -> Iterable[Block]:

@@ -101,9 +101,10 @@ def test_tails_quantiles_moments_and_draws_follow_from_the_density(name):
         def mean_of(function, lower=-np.inf, upper=np.inf):
             return expect(mix, function, lower, upper, ATOMS.get(name, []))
 
-    cdf = mean_of(np.ones_like, upper=y[1])
-    np.testing.assert_allclose(mix.cdf(y[1]), cdf, atol=1e-8)
-    np.testing.assert_allclose(mix.sf(y[1]), 1 - cdf, atol=1e-8)
+    for point in range(-1, 9) if y.dtype.kind == "i" else y:
+        cdf = mean_of(np.ones_like, upper=point)
+        found = mix.cdf(point).item(), mix.sf(point).item()
+        np.testing.assert_allclose(found, [cdf, 1 - cdf], atol=1e-8)
 
     levels = np.array([1e-6, 0.2, 0.7, 1 - 1e-6])
     found = mix.quantile(levels).values.reshape(-1, 1)

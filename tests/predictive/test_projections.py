@@ -95,6 +95,9 @@ def test_the_three_families_over_a_normal_vector():
         np.testing.assert_allclose(
             ext.logp(y), stats.multivariate_normal(theta.mean(0), expected).logpdf(y)
         )
+        np.testing.assert_allclose(
+            ext.quantile(0.9), stats.norm.ppf(0.9, theta.mean(0), np.diag(expected) ** 0.5)
+        )
     assert ext.params["cov"].sel(i="p", i_bis="q") == pytest.approx(cov[0, 1])
 
 

@@ -101,7 +101,8 @@ class Runner:
     def _in_future(self, predictive: Predictive) -> Predictive:
         """A predictive that reads no data was made for the future by the user's function."""
         study, pmap = self.study, state_of(predictive).pmap
-        if (study.future or study.future_coords) and (pmap.data or pmap.populations):
+        movable = pmap.data or pmap.populations or type(predictive).at is not Predictive.at
+        if (study.future or study.future_coords) and movable:
             return predictive.at(study.future, coords=study.future_coords)
         return predictive
 

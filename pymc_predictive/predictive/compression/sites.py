@@ -61,8 +61,8 @@ def _moved(state: State, data: Data, coords: Mapping[str, Any] | None = None) ->
         with suppress(PredictiveError):
             placement = state.placement.updated(state.pmap, state.draws, data, coords)
             moved = replace(state, placement=placement)
-            if moved.source.validated:
-                return moved
+            moved.source.validate()
+            return moved
     return None
 
 

@@ -179,7 +179,7 @@ def _try(state: State, source: Ensemble) -> None:
     if few.integrates:
         # Integration takes many nodes, however few the draws are.
         return
-    assert few.validated
+    few.validate()
     rows = _first_rows(few)
     if "draw" in few.law.formulas:
         few.sample(np.arange(len(few.draws)), np.random.default_rng(0), rows)
