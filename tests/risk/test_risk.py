@@ -258,3 +258,22 @@ def test_what_cannot_be_simulated_is_refused(build, message):
         build()
     with pytest.raises(pp.PredictiveError, match=message):
         pp.risk(model, "prior", {"a": at_sample_mean}, trials=2, sampler=None, **SERIAL)
+
+
+def test_the_asymptotic_plugin_moves_to_the_future_design():
+    with pm.Model() as model:
+        x = pm.Data("x", [1.0, 2.0, 2.0], dims="row")
+        pm.Normal("y", pm.Flat("b") * x, 1.0, observed=pm.Data("outcomes", np.zeros(3)), dims="row")
+    future, exact = np.array([3.0, 6.0]), []
+
+    def expanded(idata, model):
+        slope = idata["observed_data"]["y"].values @ [1, 2, 2] / 9
+        variance = 1 + future**2 / 9
+        error = ((slope - 2) * future) ** 2
+        exact.append(np.mean(np.log(variance) + (1 + error) / variance - 1) / 2)
+        return pp.asymptotic_plugin(model)
+
+    result = pp.risk(
+        model, {"b": 2.0}, {"ext": expanded}, trials=2, sampler=None, future={"x": future}, **SERIAL
+    )
+    assert_allclose(result["loss"][:, 0], exact, rtol=1e-5)
